@@ -1,0 +1,38 @@
+//! What goes into a network and what comes out. Everything is row-major.
+
+/// Rows of input, laid out as the [`Architecture`](crate::Architecture) describes.
+#[derive(Clone, Copy, Debug)]
+pub struct Inputs<'a> {
+    /// How many rows there are.
+    pub rows: usize,
+    /// Per row: the float images in order, then the features.
+    pub floats: &'a [f32],
+    /// Per row: the byte images in order.
+    pub bytes: &'a [u8],
+}
+
+/// The forward passes of one update.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    /// The rows that are learned from, through the online weights.
+    pub learned: Inputs<'a>,
+    /// Rows that are only evaluated, through the online weights.
+    pub online: Option<Inputs<'a>>,
+    /// Rows that are only evaluated, through the target weights.
+    pub target: Option<Inputs<'a>>,
+}
+
+/// The outputs for each field of a [`Batch`], empty where the field is `None`.
+#[derive(Clone, Copy, Debug)]
+pub struct Outputs<'a> {
+    /// Outputs for [`Batch::learned`].
+    pub learned: &'a [f32],
+    /// Outputs for [`Batch::online`].
+    pub online: &'a [f32],
+    /// Outputs for [`Batch::target`].
+    pub target: &'a [f32],
+}
+
+/// Writes the gradient of a loss with respect to [`Outputs::learned`] into a zeroed slice.
+/// Returning `false` abandons the update and leaves the learner as it was.
+pub type Loss<'a> = &'a mut dyn FnMut(Outputs<'_>, &mut [f32]) -> bool;
