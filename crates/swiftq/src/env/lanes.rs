@@ -1,0 +1,153 @@
+//! The seam between the loop and any environment: a vector of lanes, and where to get one.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Frame, Observation, Space, Step};
+use crate::Result;
+
+/// What is known of an environment before it runs. Saved files record it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EnvSpec {
+    /// The name or id that makes it again, or `None` for an object of the user's.
+    pub name: Option<String>,
+    /// What it shows.
+    pub observation_space: Space,
+    /// What it takes.
+    pub action_space: Space,
+    /// A name for each action, or none.
+    pub action_names: Vec<String>,
+    /// The steps after which it truncates an episode, if that is known.
+    pub time_limit: Option<u64>,
+    /// For an Atari game under swiftq's own preprocessing, the sticky-action chance of its id.
+    pub atari: Option<f64>,
+    /// The text of the map that it was read from, so that saved files do not need the map's file.
+    pub map: Option<String>,
+}
+
+impl EnvSpec {
+    /// An unnamed environment with these spaces.
+    pub fn new(observation_space: Space, action_space: Space) -> Self {
+        Self {
+            name: None,
+            observation_space,
+            action_space,
+            action_names: Vec::new(),
+            time_limit: None,
+            atari: None,
+            map: None,
+        }
+    }
+}
+
+/// How an Atari game is played.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AtariProtocol {
+    /// The chance that the emulator repeats the last action in place of the new one.
+    pub sticky_actions: f64,
+    /// The most no-op frames at the start of a game.
+    pub noop_max: u64,
+}
+
+/// What lanes are wanted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Learning. A source always provides these.
+    Train,
+    /// Scoring a policy, apart from training.
+    Evaluate,
+    /// Showing a policy: [`Lanes::render`] will be called.
+    Watch,
+}
+
+/// A request for lanes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Request {
+    /// What they are for.
+    pub purpose: Purpose,
+    /// How many. Outside training, a source may give another number.
+    pub lanes: usize,
+    /// A time limit in place of the environment's own.
+    pub time_limit: Option<u64>,
+    /// Set for an Atari game.
+    pub atari: Option<AtariProtocol>,
+}
+
+/// Something that makes lanes of one environment.
+pub trait EnvSource: Send + Sync {
+    /// Describes the environment.
+    fn spec(&self) -> &EnvSpec;
+
+    /// The count of lanes, if the source wraps live objects and cannot choose.
+    fn fixed_lanes(&self) -> Option<usize> {
+        None
+    }
+
+    /// Makes lanes, or gives `None` if it has only those that train. Evaluation then borrows
+    /// them, and closes their open episodes as truncated.
+    fn open(&self, request: Request) -> Result<Option<Box<dyn Lanes>>>;
+}
+
+/// What an agent accepts as its environment: a built-in name, the path of a text map, an
+/// [`Env`](super::Env) that can be cloned, or an [`EnvSource`].
+pub trait IntoEnvSource {
+    /// Does the conversion.
+    fn into_source(self) -> Result<Arc<dyn EnvSource>>;
+}
+
+impl IntoEnvSource for Arc<dyn EnvSource> {
+    fn into_source(self) -> Result<Arc<dyn EnvSource>> {
+        Ok(self)
+    }
+}
+
+/// What one lane did: a transition, a fresh start, or a transition and then a fresh start.
+#[derive(Clone, Debug, Default)]
+pub struct LaneStep {
+    /// The result of the lane's action, or `None` if it ignored the action in order to reset.
+    pub step: Option<Step>,
+    /// Whether that step cost a life, in a game that goes on.
+    pub life_lost: bool,
+    /// The observation that `step` led to, even where that ended the episode.
+    pub next_obs: Observation,
+    /// Whether a new episode began.
+    pub started: bool,
+    /// The first observation of that episode.
+    pub first_obs: Observation,
+}
+
+/// Copies of an environment that step together. The loop checks everything that they return.
+pub trait Lanes: Send {
+    /// How many there are.
+    fn count(&self) -> usize;
+
+    /// Starts a new episode in every lane.
+    fn reset(&mut self, seed: u64, out: &mut [LaneStep]) -> Result<()>;
+
+    /// Starts on one action for each lane, and says whether the work goes on in the background.
+    /// If it does, every lane must then report a transition.
+    fn send(&mut self, _actions: &[usize]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Finishes the step for the actions just given to [`send`](Self::send). Actions count from 0,
+    /// as in [`Space::member`]. An ended episode restarts in this step or in the next.
+    /// `out` still holds what the last call wrote.
+    fn step(&mut self, actions: &[usize], out: &mut [LaneStep]) -> Result<()>;
+
+    /// All that is needed to continue exactly, if that can be had.
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Returns to a snapshot, and says whether it could.
+    fn restore(&mut self, _snapshot: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A picture of the first lane.
+    fn render(&mut self) -> Result<Option<Frame>> {
+        Ok(None)
+    }
+}

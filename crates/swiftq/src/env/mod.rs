@@ -1,0 +1,13 @@
+//! Environments: the small trait that users implement, and the lanes that the loop runs.
+
+mod lanes;
+mod observation;
+mod single;
+mod space;
+
+pub use lanes::{
+    AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Purpose, Request,
+};
+pub use observation::{Obs, Observation};
+pub use single::{Env, Frame, Step, from_fn};
+pub use space::{Digit, Element, Leaf, Space};

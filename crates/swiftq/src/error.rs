@@ -1,0 +1,65 @@
+//! The one error type.
+
+use std::path::{Path, PathBuf};
+
+/// Whatever an environment's own code fails with.
+pub type EnvError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A result with swiftq's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, where, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option, a space, an argument or a file's content was refused.
+    #[error("{0}")]
+    Input(String),
+    /// The environment returned something unusable. The agent is as it was before that step.
+    #[error("{0}")]
+    EnvOutput(String),
+    /// The environment's own code failed.
+    #[error("the environment failed: {0}")]
+    Env(#[source] EnvError),
+    /// Values stopped being finite. The update that would have spread them was not applied.
+    #[error("{0}")]
+    Diverged(String),
+    /// Memory or a device gave out.
+    #[error("{0}")]
+    Resource(String),
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io {
+        /// What was being done, such as `read`.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's reason.
+        source: std::io::Error,
+    },
+    /// The user asked the work to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    /// For `map_err` on a file operation.
+    pub fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+/// Returns an [`Error::Input`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::Error::Input(format!($($message)*)))
+    };
+}
+pub(crate) use refuse;
+
+/// The name most like `name`, for "did you mean".
+pub(crate) fn nearest<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name: String = name.chars().take(100).collect();
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
+    names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
