@@ -39,3 +39,16 @@ impl Stream {
         mix(mix(seed) ^ (owner << 56 | index))
     }
 }
+
+/// Draws one of some choices whose chances sum to 1. The last takes up any rounding error.
+pub(crate) fn draw<T>(choices: impl IntoIterator<Item = (T, f64)>, rng: &mut Rng) -> Option<T> {
+    let (mut left, mut drawn) = (rand::RngExt::random::<f64>(rng), None);
+    for (choice, chance) in choices {
+        drawn = Some(choice);
+        left -= chance;
+        if left < 0.0 {
+            break;
+        }
+    }
+    drawn
+}

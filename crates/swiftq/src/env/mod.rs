@@ -1,5 +1,6 @@
 //! Environments: the small trait that users implement, and the lanes that the loop runs.
 
+pub mod builtin;
 mod lanes;
 mod observation;
 mod single;
