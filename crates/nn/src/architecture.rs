@@ -106,7 +106,7 @@ impl Layer {
         [&self.weight, &self.bias].into_iter().chain(optional)
     }
 
-    fn fan_in(&self) -> usize {
+    pub(crate) fn fan_in(&self) -> usize {
         self.weight.shape[1..].iter().product()
     }
 }

@@ -2,8 +2,26 @@
 
 mod architecture;
 mod batch;
+mod dense;
+mod kernels;
+mod learner;
+mod network;
+mod noise;
+mod piece;
+mod plan;
+mod stage;
+mod step;
+mod team;
 mod training;
+mod weights;
 
 pub use architecture::{Architecture, Conv, Image, Init, Layer, Pixels, Tensor};
 pub use batch::{Batch, Inputs, Loss, Outputs};
+pub use learner::Learner;
+pub use network::{Network, Scratch};
+pub use noise::noise;
+pub use step::Step;
 pub use training::{Optimizer, Part, Training};
+
+#[cfg(test)]
+mod tests;

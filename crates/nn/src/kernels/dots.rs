@@ -1,0 +1,90 @@
+//! Two ways to multiply by the transpose of the weights, which the backward pass needs.
+#![expect(unsafe_code, reason = "bounds are checked once per product, not in its inner loop")]
+
+use fearless_simd::{Level, dispatch, f32x4, f32x16, prelude::*};
+
+use super::matrix::{LANES, Line, Matrix, MatrixMut, floats_mut, lines};
+
+/// Lines of weights that stay in L1 while every row visits them.
+const CACHED_LINES: usize = 512;
+
+/// `out[i, k] = left[i] · right[k]` where `wanted[i, k]` is not zero, and zero elsewhere.
+pub fn wanted_dots(level: Level, left: Matrix, right: Matrix, wanted: Matrix, out: &mut MatrixMut) {
+    assert!(left.width() == right.width() && wanted.width() == right.rows());
+    let (width, step) = (right.rows(), (CACHED_LINES / LANES / lines(left.width())).clamp(1, 4));
+    dispatch!(level, simd => for first in (0..lines(width)).step_by(step) {
+        let block = first..lines(width).min(first + step);
+        let right = right.slice(first * LANES..width.min(block.end * LANES));
+        for i in 0..left.rows() {
+            let mut mask = 0;
+            for (j, line) in wanted.row(i)[block.clone()].iter().enumerate() {
+                mask |= line.load(simd).simd_ne(0.0).to_bitmask() << (j * LANES);
+            }
+            mask &= u64::MAX >> (64 - right.rows());
+            let out = &mut out.row(i)[block.clone()];
+            out.fill(Line::ZERO);
+            row_dots(simd, left.row(i), right, mask, floats_mut(out));
+        }
+    });
+}
+
+/// Four dot products at a time, which share their loads of `left` and their final sum.
+#[inline(always)]
+fn row_dots<S: Simd>(simd: S, left: &[Line], right: Matrix, mut mask: u64, out: &mut [f32]) {
+    while mask != 0 {
+        let mut picks = [mask.trailing_zeros() as usize; 4];
+        for pick in &mut picks {
+            *pick = if mask == 0 { *pick } else { mask.trailing_zeros() as usize };
+            mask &= mask.wrapping_sub(1);
+        }
+        let mut sums = [f32x16::splat(simd, 0.0); 4];
+        for (j, line) in left.iter().enumerate() {
+            for (sum, pick) in sums.iter_mut().zip(picks) {
+                // SAFETY: the mask has a bit per row of `right`, which is as wide as `left`.
+                let right = unsafe { &*right.as_ptr().add(pick * right.stride()).add(j) };
+                *sum = line.load(simd).mul_add(right.load(simd), *sum);
+            }
+        }
+        for (pick, total) in picks.into_iter().zip(totals(sums).to_array()) {
+            out[pick] = total;
+        }
+    }
+}
+
+#[inline(always)]
+fn totals<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x4<S> {
+    let (ac, bd) = (a.zip_low(c) + a.zip_high(c), b.zip_low(d) + b.zip_high(d));
+    let (low, high) = (ac.zip_low(bd) + ac.zip_high(bd)).split();
+    let (low, high) = (low + high).split();
+    low + high
+}
+
+/// Writes the transpose of `matrix`, padded with zeros.
+pub fn transpose(level: Level, matrix: Matrix, out: &mut MatrixMut) {
+    dispatch!(level, simd => for i in 0..lines(matrix.rows()) {
+        for j in 0..lines(matrix.width()) {
+            let mut square = [f32x16::splat(simd, 0.0); LANES];
+            for (k, line) in square.iter_mut().enumerate() {
+                if i * LANES + k < matrix.rows() {
+                    *line = matrix.row(i * LANES + k)[j].load(simd);
+                }
+            }
+            let square = shuffle(shuffle(shuffle(shuffle(square))));
+            for (k, &line) in square.iter().enumerate() {
+                if j * LANES + k < matrix.width() {
+                    out.row(j * LANES + k)[i].store(line);
+                }
+            }
+        }
+    });
+}
+
+/// A perfect shuffle of 256 floats. Four of them transpose the square.
+#[inline(always)]
+fn shuffle<S: Simd>(square: [f32x16<S>; LANES]) -> [f32x16<S>; LANES] {
+    let mut out = square;
+    for k in 0..LANES / 2 {
+        (out[2 * k], out[2 * k + 1]) = square[k].interleave(square[k + LANES / 2]);
+    }
+    out
+}

@@ -1,0 +1,90 @@
+//! Passes over parameter-sized buffers.
+
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+
+use super::matrix::Line;
+use crate::Step;
+
+/// Moments below this become zero: left to decay they turn subnormal, which is many times slower.
+const NEGLIGIBLE: f32 = 1e-34;
+
+pub fn sum_of_squares(level: Level, values: &[Line]) -> f32 {
+    dispatch!(level, simd => {
+        let mut sums = [f32x16::splat(simd, 0.0); 4];
+        let (fours, rest) = values.as_chunks::<4>();
+        for four in fours {
+            for (sum, line) in sums.iter_mut().zip(four) {
+                *sum = line.load(simd).mul_add(line.load(simd), *sum);
+            }
+        }
+        for line in rest {
+            sums[0] = line.load(simd).mul_add(line.load(simd), sums[0]);
+        }
+        ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum()
+    })
+}
+
+/// `target = tau * online + (1 - tau) * target`.
+pub fn blend(level: Level, tau: f32, online: &[Line], target: &mut [Line]) {
+    dispatch!(level, simd => for (target, online) in target.iter_mut().zip(online) {
+        target.store(online.load(simd).mul_add(tau, target.load(simd) * (1.0 - tau)));
+    });
+}
+
+/// `out += factor * values * factors`.
+pub fn add_products(level: Level, factor: f32, values: &[f32], factors: &[f32], out: &mut [f32]) {
+    dispatch!(level, _ => for ((out, value), other) in out.iter_mut().zip(values).zip(factors) {
+        *out += value * (factor * other);
+    });
+}
+
+#[inline(always)]
+fn flushed<S: Simd>(simd: S, moment: f32x16<S>) -> f32x16<S> {
+    moment.abs().simd_lt(NEGLIGIBLE).select(f32x16::splat(simd, 0.0), moment)
+}
+
+/// Moves a running mean towards `value`.
+#[inline(always)]
+fn track<S: Simd>(
+    simd: S,
+    mean: &mut Line,
+    [decay, rest]: [f32; 2],
+    value: f32x16<S>,
+) -> f32x16<S> {
+    let moved = flushed(simd, mean.load(simd).mul_add(decay, value * rest));
+    mean.store(moved);
+    moved
+}
+
+/// Applies `step` with `clip * gradient`. A moment that the rule lacks is empty.
+pub fn descend(level: Level, step: Step, clip: f32, gradient: &[Line], state: [&mut [Line]; 3]) {
+    let [weights, first, second] = state;
+    let (first_decay, second_decay) = (step.first_decay, step.second_decay);
+    // A floor keeps a flushed moment, or padding, from dividing by zero.
+    let epsilon = step.epsilon.max(if step.centred { NEGLIGIBLE } else { NEGLIGIBLE.sqrt() });
+    let pairs = weights.iter_mut().zip(gradient);
+    dispatch!(level, simd => if second.is_empty() {
+        for (w, g) in pairs {
+            w.store((g.load(simd) * clip).mul_add(-step.rate, w.load(simd)));
+        }
+    } else if first.is_empty() {
+        for ((w, g), v) in pairs.zip(second) {
+            let g = g.load(simd) * clip;
+            let root = track(simd, v, second_decay, g * g).sqrt() + epsilon;
+            w.store((g / root).mul_add(-step.rate, w.load(simd)));
+        }
+    } else {
+        for (((w, g), m), v) in pairs.zip(first).zip(second) {
+            let g = g.load(simd) * clip;
+            let (m, v) = (track(simd, m, first_decay, g), track(simd, v, second_decay, g * g));
+            let direction = if step.centred {
+                g / ((v - m * m).max(0.0) + epsilon).sqrt()
+            } else if step.adaptive {
+                m / v.sqrt().mul_add(step.root_scale, epsilon)
+            } else {
+                m
+            };
+            w.store(direction.mul_add(-step.rate, w.load(simd)));
+        }
+    });
+}

@@ -1,0 +1,200 @@
+//! An architecture laid out for the kernels, and the way to and from its canonical buffer.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use crate::kernels::matrix::{LANES, Line, Span, floats, floats_mut};
+use crate::stage::{Columns, Stage};
+use crate::{Architecture, Layer, Tensor};
+
+/// The part of a stage's matrix that one of the architecture's layers fills. The output groups
+/// are blocks of a single stage, with zeros between them; every other stage is one block.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub layer: Layer,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// For each of its rows, the canonical index of the input: the engine puts channels last.
+    pub order: Vec<u32>,
+    /// Where its factors start in the noise.
+    pub noise: usize,
+}
+
+impl Block {
+    /// The engine repeats a shared bias in every column.
+    pub fn shares_bias(&self) -> bool {
+        self.layer.bias.range.len() < self.columns.len()
+    }
+}
+
+/// Where everything is, in a parameter buffer and in a row of the dense layers' tape.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub architecture: Architecture,
+    pub level: Level,
+    /// Every convolution, then the dense layers, then the output.
+    pub stages: Vec<Stage>,
+    /// The blocks of each stage.
+    pub blocks: Vec<Vec<Block>>,
+    /// How many of the stages are convolutions.
+    pub convs: usize,
+    /// The flattened convolutions, then the features.
+    pub input: Span,
+    /// The gradient of the flattened convolutions.
+    pub input_gradient: Span,
+    /// Floats and bytes in a row of input.
+    pub input_sizes: [usize; 2],
+    /// Lines of parameters, not counting noise scales, which follow in the dense stages' layout.
+    pub means: usize,
+    /// Multiply-adds in one row's forward pass.
+    pub work: usize,
+}
+
+/// The canonical index of each element of an image that is stored with its channels last.
+fn channels_last([channels, height, width]: [usize; 3]) -> impl Iterator<Item = usize> {
+    (0..height * width).flat_map(move |at| (0..channels).map(move |c| c * height * width + at))
+}
+
+impl Plan {
+    pub fn new(architecture: &Architecture, level: Level) -> Self {
+        let input = Span { line: 0, width: architecture.dense_inputs() };
+        let mut plan = Self {
+            architecture: architecture.clone(),
+            level,
+            stages: Vec::new(),
+            blocks: Vec::new(),
+            convs: architecture.images.iter().map(|image| image.convs.len()).sum(),
+            input,
+            input_gradient: Span { line: input.end(), width: input.width - architecture.features },
+            input_sizes: [architecture.input_floats(), architecture.input_bytes()],
+            means: 0,
+            work: 0,
+        };
+        let mut layers = architecture.layers().into_iter();
+        let mut order = Vec::new();
+        for image in &architecture.images {
+            let shapes: Vec<_> = image.shapes().collect();
+            for (i, (conv, layer)) in image.convs.iter().zip(&mut layers).enumerate() {
+                let patch = [shapes[i][0], conv.kernel[0], conv.kernel[1]];
+                let order: Vec<_> = match i {
+                    0 => (0..patch.iter().product()).collect(),
+                    _ => channels_last(patch).collect(),
+                };
+                plan.push(vec![layer], &order, 0, shapes[i + 1][1] * shapes[i + 1][2], true);
+            }
+            let before = order.len();
+            order.extend(channels_last(shapes[image.convs.len()]).map(|index| before + index));
+        }
+        order.extend(order.len()..input.width);
+        let mut line = plan.input_gradient.end();
+        for (&width, layer) in architecture.hidden.iter().zip(&mut layers) {
+            line = plan.push(vec![layer], &order, line, 1, true);
+            order = (0..width).collect();
+        }
+        plan.push(layers.collect(), &order, line, 1, false);
+        let mut noise = 0;
+        for block in plan.blocks[plan.convs..].iter_mut().flatten() {
+            block.noise = noise;
+            noise += block.rows.len() + block.columns.len();
+        }
+        plan
+    }
+
+    /// Adds a stage that runs `uses` times per row, and returns the tape's next free line.
+    fn push(
+        &mut self,
+        layers: Vec<Layer>,
+        order: &[usize],
+        line: usize,
+        uses: usize,
+        relu: bool,
+    ) -> usize {
+        let (inputs, norm) = (order.len(), layers[0].norm.is_some());
+        let mut outputs = 0;
+        let blocks = layers.into_iter().enumerate().map(|(i, layer)| {
+            let (width, share) = (layer.weight.shape[0], layer.fan_in());
+            let first = if share == inputs { 0 } else { i * share };
+            let order = order[first..first + share].iter().map(|&at| (at - first) as u32).collect();
+            outputs += width;
+            Block {
+                layer,
+                rows: first..first + share,
+                columns: outputs - width..outputs,
+                order,
+                noise: 0,
+            }
+        });
+        self.blocks.push(blocks.collect());
+        let columns = Columns::new(line, outputs, norm);
+        let stage = Stage { inputs, outputs, start: self.means, relu, norm, columns };
+        self.means = stage.place(0..stage.rows()).end;
+        self.work += uses * stage.place(0..inputs).len() * LANES;
+        self.stages.push(stage);
+        columns.all().end()
+    }
+
+    pub fn dense(&self) -> &[Stage] {
+        &self.stages[self.convs..]
+    }
+
+    pub fn output(&self) -> &Stage {
+        &self.stages[self.stages.len() - 1]
+    }
+
+    /// How far a dense stage's noise scales are from its means.
+    pub fn sigma_offset(&self) -> usize {
+        self.means - self.dense()[0].start
+    }
+
+    /// Lines in a parameter buffer.
+    pub fn lines(&self) -> usize {
+        self.means + if self.architecture.noisy { self.sigma_offset() } else { 0 }
+    }
+
+    /// Lays out a canonical buffer.
+    pub fn import(&self, canonical: &[f32]) -> Vec<Line> {
+        assert_eq!(canonical.len(), self.canonical_len(), "the parameters do not fit the network");
+        let mut buffer = vec![Line::ZERO; self.lines()];
+        let values = floats_mut(&mut buffer);
+        self.pair_up(|ours, theirs| values[ours] = canonical[theirs]);
+        buffer
+    }
+
+    /// The inverse of [`Self::import`].
+    pub fn export(&self, buffer: &[Line]) -> Vec<f32> {
+        let (mut canonical, values) = (vec![0.0; self.canonical_len()], floats(buffer));
+        self.pair_up(|ours, theirs| canonical[theirs] = values[ours]);
+        canonical
+    }
+
+    fn canonical_len(&self) -> usize {
+        let tensors = self.blocks.iter().flatten().flat_map(|block| block.layer.tensors());
+        tensors.map(|tensor| tensor.range.len()).sum()
+    }
+
+    /// Visits each parameter's index in the engine's buffer and in the canonical one.
+    fn pair_up(&self, mut visit: impl FnMut(usize, usize)) {
+        for (stage, blocks) in self.stages.iter().zip(&self.blocks) {
+            for block in blocks {
+                let Layer { weight, bias, norm, sigma } = &block.layer;
+                let mut row = |offset: usize, row: usize, first: usize, step: usize| {
+                    let start = (offset + stage.place(row..row).start) * LANES;
+                    for (i, column) in block.columns.clone().enumerate() {
+                        visit(start + column, first + i * step);
+                    }
+                };
+                let sigma = sigma.iter().map(|[weight, bias]| (self.sigma_offset(), weight, bias));
+                for (offset, weight, bias) in [(0, weight, bias)].into_iter().chain(sigma) {
+                    for (ours, &input) in block.rows.clone().zip(&block.order) {
+                        row(offset, ours, weight.range.start + input as usize, block.rows.len());
+                    }
+                    row(offset, stage.inputs, bias.range.start, usize::from(!block.shares_bias()));
+                }
+                for (i, Tensor { range, .. }) in norm.iter().flatten().enumerate() {
+                    row(0, stage.inputs + 1 + i, range.start, 1);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Seeded random networks and inputs.
+
+use fearless_simd::Level;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::{Architecture, Conv, Image, Init, Inputs, Optimizer, Pixels, Training};
+
+pub type Random = Xoshiro256PlusPlus;
+
+pub fn random(seed: u64) -> Random {
+    Random::seed_from_u64(seed)
+}
+
+/// Every instruction set that this machine can run.
+pub fn levels() -> Vec<Level> {
+    let best = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let levels = [
+        best.as_avx512().map(Level::Avx512),
+        best.as_avx2().map(Level::Avx2),
+        best.as_sse4_2().map(Level::Sse4_2),
+        best.as_sse2().map(Level::Sse2),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let levels = [Some(best)];
+    levels.into_iter().flatten().collect()
+}
+
+pub fn training(optimizer: Optimizer, threads: usize) -> Training {
+    Training { optimizer, max_grad_norm: None, target: true, noise_seed: 7, threads }
+}
+
+pub fn dense(features: usize, hidden: &[usize], outputs: &[usize]) -> Architecture {
+    Architecture {
+        images: Vec::new(),
+        features,
+        hidden: hidden.to_vec(),
+        outputs: outputs.to_vec(),
+        layer_norm: false,
+        noisy: false,
+        shared_output_bias: false,
+    }
+}
+
+fn image(rng: &mut Random) -> Image {
+    let conv = |rng: &mut Random| {
+        let kernel = [rng.random_range(1..5), *[1, 2, 3, 4, 8, 9].choose(rng).unwrap()];
+        Conv {
+            channels: *[3, 8, 16, 20, 32, 70, 130].choose(rng).unwrap(),
+            kernel,
+            stride: [rng.random_range(1..4), rng.random_range(1..5)],
+            padding: kernel.map(|side| rng.random_range(0..side) * rng.random_range(0..2)),
+        }
+    };
+    Image {
+        shape: [rng.random_range(1..6), rng.random_range(1..10), rng.random_range(1..16)],
+        pixels: if rng.random() { Pixels::Floats } else { Pixels::Bytes(1.0 / 255.0) },
+        convs: (0..rng.random_range(1..4)).map(|_| conv(rng)).collect(),
+    }
+}
+
+/// An architecture with this many images, and everything else drawn at random.
+pub fn architecture(rng: &mut Random, images: usize) -> Architecture {
+    let widths = [3, 6, 16, 20, 48, 66, 132, 270];
+    loop {
+        let architecture = Architecture {
+            images: (0..images).map(|_| image(rng)).collect(),
+            features: *[0, 0, 1, 4, 17, 70, 300].choose(rng).unwrap(),
+            hidden: (0..rng.random_range(0..3)).map(|_| *widths.choose(rng).unwrap()).collect(),
+            outputs: (0..rng.random_range(1..4))
+                .map(|_| *[1, 2, 5, 18, 130].choose(rng).unwrap())
+                .collect(),
+            layer_norm: rng.random(),
+            noisy: rng.random(),
+            shared_output_bias: rng.random(),
+        };
+        if architecture.check().is_ok() && architecture.parameters() < 100_000 {
+            return architecture;
+        }
+    }
+}
+
+/// First weights, shaken so that no two gains or noise scales are alike.
+pub fn parameters(rng: &mut Random, architecture: &Architecture) -> Vec<f32> {
+    let mut parameters = architecture.initialise(Init::FanIn, rng);
+    for value in &mut parameters {
+        *value = *value * rng.random_range(0.5..2.0) + rng.random_range(-0.01..0.01);
+    }
+    parameters
+}
+
+pub struct Rows {
+    rows: usize,
+    floats: Vec<f32>,
+    bytes: Vec<u8>,
+}
+
+impl Rows {
+    /// Anything from noise to nearly equal rows on a blank background, as in a game.
+    pub fn new(rng: &mut Random, architecture: &Architecture, rows: usize) -> Self {
+        let [change, filled] = [(); 2].map(|()| *[0.01, 0.1, 1.0].choose(rng).unwrap());
+        let mut draw = |width: usize| -> Vec<u8> {
+            let mut or_noise =
+                |chance, byte| if rng.random_bool(chance) { rng.random() } else { byte };
+            let background: Vec<u8> = (0..width).map(|_| or_noise(filled, 0)).collect();
+            (0..rows * width).map(|i| or_noise(change, background[i % width])).collect()
+        };
+        let floats = draw(architecture.input_floats());
+        let floats = floats.into_iter().map(|byte| f32::from(byte as i8) / 100.0).collect();
+        Self { rows, floats, bytes: draw(architecture.input_bytes()) }
+    }
+
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { rows: self.rows, floats: &self.floats, bytes: &self.bytes }
+    }
+}
+
+#[track_caller]
+pub fn assert_close(ours: &[f32], truth: &[f64], tolerance: f64, context: &dyn std::fmt::Debug) {
+    assert_eq!(ours.len(), truth.len());
+    for (i, (&ours, truth)) in ours.iter().zip(truth).enumerate() {
+        let close = (f64::from(ours) - truth).abs() <= tolerance * (1.0 + truth.abs());
+        assert!(close, "element {i} is {ours}, not {truth}, for {context:?}");
+    }
+}

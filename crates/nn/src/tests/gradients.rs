@@ -1,0 +1,104 @@
+//! Outputs against the naive twin, and gradients against its finite differences.
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use super::cases::{self, Random, Rows, assert_close};
+use super::twin::Twin;
+use crate::{Architecture, Batch, Layer, Learner, Network, Optimizer, Part, Scratch, noise};
+
+fn twin<'a>(architecture: &'a Architecture, parameters: &[f32], part: Option<Part>) -> Twin<'a> {
+    let mut factors = Vec::new();
+    if let Some(part) = part {
+        noise(architecture, 7, 0, part, &mut factors);
+    }
+    Twin {
+        architecture,
+        parameters: parameters.iter().map(|&p| p.into()).collect(),
+        noise: factors,
+    }
+}
+
+/// For each tensor, a random direction within it and the loss's slope along that direction.
+fn slopes(
+    rng: &mut Random,
+    twin: &mut Twin,
+    rows: &Rows,
+    weights: &[f32],
+) -> Vec<(usize, Vec<f64>, f64)> {
+    let loss = |twin: &Twin| -> f64 {
+        twin.predict(rows.inputs()).iter().zip(weights).map(|(out, &w)| out * f64::from(w)).sum()
+    };
+    let (here, step) = (loss(twin), 1e-9);
+    let layers = twin.architecture.layers();
+    let slopes = layers.iter().flat_map(Layer::tensors).map(|tensor| {
+        let direction: Vec<f64> =
+            tensor.range.clone().map(|_| rng.random_range(-1.0..1.0)).collect();
+        let saved = twin.parameters.clone();
+        tensor.range.clone().zip(&direction).for_each(|(i, d)| twin.parameters[i] += step * d);
+        let slope = (loss(twin) - here) / step;
+        twin.parameters = saved;
+        (tensor.range.start, direction, slope)
+    });
+    slopes.collect()
+}
+
+fn check(seed: u64, images: usize, row_counts: &[usize], scratch: &mut Scratch) {
+    let rng = &mut cases::random(seed);
+    let architecture = &cases::architecture(rng, images);
+    let [online, target] = [(); 2].map(|()| cases::parameters(rng, architecture));
+    let counts = [(); 3].map(|()| *row_counts.choose(rng).unwrap());
+    let rows = counts.map(|count| Rows::new(rng, architecture, count));
+    let [learned, other, later] = [0, 1, 2].map(|i| rows[i].inputs());
+    let weights: Vec<f32> =
+        (0..counts[0] * architecture.output_width()).map(|_| rng.random_range(-1.0..1.0)).collect();
+
+    let mut out = vec![0.0; weights.len()];
+    Network::new(architecture, &online).predict(learned, scratch, &mut out);
+    assert_close(
+        &out,
+        &twin(architecture, &online, None).predict(learned),
+        1e-3,
+        &(seed, architecture),
+    );
+
+    let mut noisy = twin(architecture, &online, Some(Part::Online));
+    let targets = twin(architecture, &target, Some(Part::Target)).predict(later);
+    let truth = [noisy.predict(learned), noisy.predict(other), targets];
+    let slopes = slopes(rng, &mut noisy, &rows[0], &weights);
+    for level in cases::levels() {
+        let context = (seed, level, counts, architecture);
+        let training = cases::training(Optimizer::Adam { epsilon: 1e-8 }, 1);
+        let mut learner = Learner::with_level(architecture, training, &online, level);
+        learner.write(Part::Target, &target);
+        learner.predict(learned, &mut out);
+        let batch = Batch { learned, online: Some(other), target: Some(later) };
+        let norm = learner.fit(batch, 0.1, &mut |outputs, gradient| {
+            assert_eq!(outputs.learned, out, "{context:?}");
+            for (ours, truth) in
+                [outputs.learned, outputs.online, outputs.target].iter().zip(&truth)
+            {
+                assert_close(ours, truth, 1e-3, &context);
+            }
+            gradient.copy_from_slice(&weights);
+            true
+        });
+        // Adam's first moment starts as a tenth of the gradient.
+        let gradient: Vec<f64> =
+            learner.read(Part::FirstMoment).iter().map(|&m| 10.0 * f64::from(m)).collect();
+        let length = |values: &[f64]| values.iter().map(|g| g * g).sum::<f64>().sqrt();
+        assert_close(&[norm.unwrap()], &[length(&gradient)], 1e-4, &context);
+        for (start, direction, slope) in &slopes {
+            let gradient = &gradient[*start..][..direction.len()];
+            let ours: f64 = gradient.iter().zip(direction).map(|(g, d)| g * d).sum();
+            let close = (ours - slope).abs() <= 1e-3 * (0.1 + length(gradient));
+            assert!(close, "the slope at {start} is {ours}, not {slope}, for {context:?}");
+        }
+    }
+}
+
+#[test]
+fn dense_networks_match_the_twin() {
+    let scratch = &mut Scratch::default();
+    (0..80).for_each(|seed| check(seed, 0, &[1, 2, 3, 7, 32, 70], scratch));
+}

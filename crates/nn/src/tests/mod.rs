@@ -1,0 +1,5 @@
+//! Checks against independent truth. They live inside the crate to choose the instruction set.
+
+mod cases;
+mod gradients;
+mod twin;
