@@ -2,6 +2,7 @@
 
 pub mod builtin;
 mod lanes;
+mod mdp;
 mod observation;
 mod single;
 mod space;
@@ -9,6 +10,7 @@ mod space;
 pub use lanes::{
     AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Purpose, Request,
 };
+pub use mdp::{Mdp, MdpDefinition, Solution, Transition};
 pub use observation::{Obs, Observation};
 pub use single::{Env, Frame, Step, from_fn};
 pub use space::{Digit, Element, Leaf, Space};

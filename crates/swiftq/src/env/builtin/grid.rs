@@ -7,7 +7,7 @@ use rand::RngExt;
 use super::Direction::{self, Down, Left, Right, Up};
 use super::canvas::{BLUE, Canvas, GREEN, INK, PAPER, RED, STONE};
 use super::{Board, pick, snapshot};
-use crate::env::{EnvSpec, Frame};
+use crate::env::{EnvSpec, Frame, Mdp, MdpDefinition, Transition};
 use crate::{Env, EnvError, Observation, Result, Rng, Space, Step};
 
 /// What a grid's cell holds.
@@ -154,6 +154,26 @@ impl Grid {
             Self { player: cell, ..self.clone() }.observe(&mut obs);
             obs
         })
+    }
+
+    /// The same world as a process that can be solved, whose states are the cell numbers. Walls and
+    /// cliffs have no actions, and those of pits and goals are worth 0.
+    pub fn mdp(&self, gamma: f64) -> Result<Mdp> {
+        let mut definition = MdpDefinition::new(self.cells().len(), 4, gamma);
+        for cell in (0..self.cells().len()).filter(|&cell| self.can_hold_player(cell)) {
+            let actions = self.directions().into_iter().enumerate();
+            for (action, intended) in actions.filter(|&(_, way)| self.is_legal(cell, way)) {
+                definition.transitions.extend(self.slips(intended).map(|(way, probability)| {
+                    let (next, Step { reward, terminated, .. }) = self.land(cell, way);
+                    let certain = Transition::new(cell, action, next, reward);
+                    Transition { probability, terminated, ..certain }
+                }));
+            }
+        }
+        let chance = 1.0 / self.starts().len() as f64;
+        definition.start = self.starts().iter().map(|&cell| (cell, chance)).collect();
+        (definition.time_limit, definition.action_names) = (self.time_limit(), self.action_names());
+        Mdp::new(definition)
     }
 
     pub(super) fn map(&self) -> Option<&str> {

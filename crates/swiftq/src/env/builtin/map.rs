@@ -36,7 +36,7 @@ impl Grid {
     /// A comment starts with `;` or `//`.
     ///
     /// ```
-    /// let grid = swiftq::env::builtin::Grid::parse("slip = 0.2\nS.#G\n.P..")?;
+    /// let grid = swiftq::env::builtin::Grid::parse("slip = 0.2\nS..G\n.P#.")?;
     /// assert_eq!((grid.rows(), grid.columns()), (2, 4));
     /// # Ok::<(), swiftq::Error>(())
     /// ```
@@ -45,7 +45,8 @@ impl Grid {
             refuse!("a map can be at most 1 MiB of text, and {MAX_SIDE} by {MAX_SIDE} cells");
         }
         let mut map = Map::default();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (line, number) in lines.zip(1..) {
             let comment = [";", "//"].iter().filter_map(|mark| line.find(mark)).min();
             let line = line[..comment.unwrap_or(line.len())].trim();
             match line.split_once(['=', ':']) {

@@ -4,6 +4,7 @@ mod acrobot;
 mod boards;
 mod canvas;
 mod cartpole;
+mod chase;
 mod direction;
 mod grid;
 mod map;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use acrobot::Acrobot;
 pub use boards::{Board, Boards};
 pub use cartpole::CartPole;
+pub use chase::Chase;
 pub use direction::Direction;
 pub use grid::{Cell, Grid};
 pub use mountain_car::MountainCar;
@@ -36,6 +38,7 @@ pub fn list() -> &'static [(&'static str, &'static str)] {
         ("cartpole", "Balance a pole on a cart, as in CartPole-v1"),
         ("acrobot", "Swing a two-link arm above a line, as in Acrobot-v1"),
         ("mountain-car", "Rock a weak car up a hill, as in MountainCar-v0"),
+        ("chase", "Catch ghosts from behind in a maze, seen as 40x40 pixels"),
     ]
 }
 
@@ -68,6 +71,7 @@ fn by_name(name: &str) -> Option<Arc<dyn EnvSource>> {
         "cartpole" => source(CartPole::default(), Some(name), None),
         "acrobot" => source(Acrobot::default(), Some(name), None),
         "mountain-car" => source(MountainCar::default(), Some(name), None),
+        "chase" => source(Chase::default(), Some(name), None),
         _ => source(Grid::named(name)?, Some(name), None),
     })
 }

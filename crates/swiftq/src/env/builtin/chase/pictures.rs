@@ -1,0 +1,91 @@
+//! The game as the agent sees it, and as people do.
+
+use std::sync::LazyLock;
+
+use super::{Chase, Direction, MAZE, SIDE, Spot};
+use crate::env::Frame;
+use crate::env::builtin::canvas::{BLUE, Canvas, GOLD, INK, PAPER, Point, RED};
+
+const CELL: usize = 4;
+/// The agent's view holds the whole maze, this many pixels a side.
+pub(super) const VIEW: usize = CELL * MAZE.len();
+
+/// A grey level, and which pixels of a cell have it. None has a front or a back.
+type Sprite = (u8, [u8; CELL]);
+const PELLET: Sprite = (160, [0b0000, 0b0110, 0b0110, 0b0000]);
+const PLAYER: Sprite = (110, [0b0110, 0b1111, 0b1111, 0b0110]);
+const GHOST: Sprite = (255, [0b1111; CELL]);
+const WALL_GREY: u8 = 40;
+
+/// Each row of the maze's pixels twice over, so that a scrolled row is one slice.
+static WALLS: LazyLock<[[u8; 2 * VIEW]; MAZE.len()]> = LazyLock::new(|| {
+    MAZE.map(|row| std::array::from_fn(|x| WALL_GREY * u8::from(row[x % VIEW / CELL] == b'#')))
+});
+
+/// Adds the view to `bytes`. It scrolls to keep the player in the middle, so what a network learns
+/// in one part of the maze holds in the rest.
+pub(super) fn grey_view(game: &Chase, bytes: &mut Vec<u8>) {
+    let pixel = |half_cells: u8| usize::from(half_cells) * CELL / 2;
+    let scroll = |player: u8| (pixel(player) + (VIEW + CELL) / 2) % VIEW;
+    let (top, left, start) = (scroll(game.player.row), scroll(game.player.column), bytes.len());
+    for y in 0..VIEW {
+        bytes.extend_from_slice(&WALLS[(top + y) % VIEW / CELL][left..left + VIEW]);
+    }
+    let mut stamp = |spot: Spot, (grey, shape): Sprite| {
+        for (down, bits) in shape.into_iter().enumerate() {
+            let row = start + (pixel(spot.row) + down + VIEW - top) % VIEW * VIEW;
+            for right in (0..CELL).filter(|right| bits >> right & 1 == 1) {
+                bytes[row + (pixel(spot.column) + right + VIEW - left) % VIEW] = grey;
+            }
+        }
+    };
+    game.pellets.iter().for_each(|&pellet| stamp(pellet, PELLET));
+    stamp(game.player, PLAYER);
+    game.ghosts.iter().for_each(|ghost| stamp(ghost.spot, GHOST));
+}
+
+const HALF_CELL: f64 = 18.0;
+
+/// The maze in colour, held still.
+pub(super) fn portrait(game: &Chase) -> Frame {
+    let size = f64::from(SIDE) * HALF_CELL;
+    let mut canvas = Canvas::new(size as usize, size as usize, INK);
+    let centre =
+        |spot: Spot| (f64::from(spot.column + 1) * HALF_CELL, f64::from(spot.row + 1) * HALF_CELL);
+    // Whatever crosses the right or bottom edge comes back on the other side.
+    let copies = |spot: Spot| {
+        let (x, y) = centre(spot);
+        [(x, y), (x - size, y), (x, y - size)]
+    };
+    let cells = (0..SIDE).step_by(2);
+    let cells = cells.clone().flat_map(|row| cells.clone().map(move |column| Spot { row, column }));
+    for wall in cells.filter(|spot| !spot.is_floor()) {
+        for (x, y) in copies(wall) {
+            canvas.disc((x, y), 14.0, BLUE);
+            for way in [Direction::Down, Direction::Right] {
+                let (down, right) = way.offset();
+                if !wall.moved(way, 2).is_floor() {
+                    let reach = |by: isize| 2.0 * HALF_CELL * by as f64;
+                    canvas.rod((x, y), (x + reach(right), y + reach(down)), 14.0, BLUE);
+                }
+            }
+        }
+    }
+    game.pellets.iter().for_each(|&pellet| canvas.disc(centre(pellet), 6.0, PAPER));
+    canvas.disc(centre(game.player), 15.0, GOLD);
+    for middle in game.ghosts.iter().flat_map(|ghost| copies(ghost.spot)) {
+        draw_ghost(&mut canvas, middle);
+    }
+    canvas.finish()
+}
+
+fn draw_ghost(canvas: &mut Canvas, (x, y): Point) {
+    canvas.disc((x, y - 1.0), 14.0, RED);
+    for fold in [-9.5, 0.0, 9.5] {
+        canvas.rod((x + fold, y), (x + fold, y + 11.0), 4.5, RED);
+    }
+    for eye in [-6.0, 6.0] {
+        canvas.disc((x + eye, y - 3.0), 4.5, PAPER);
+        canvas.disc((x + eye, y - 3.0), 2.0, INK);
+    }
+}

@@ -1,0 +1,169 @@
+//! Finite Markov decision processes, which can be both played and solved exactly.
+
+mod definition;
+mod endless;
+mod solve;
+
+use std::sync::Arc;
+
+use rand_distr::{Distribution, StandardNormal};
+
+pub use definition::{MdpDefinition, Transition};
+pub use solve::Solution;
+
+use super::builtin::snapshot;
+use crate::random::draw;
+use crate::{Env, EnvError, Observation, Rng, Space, Step};
+
+/// A finite Markov decision process. It is an [`Env`] that observes its state's number, and
+/// [`solve`](Self::solve) gives the values that an agent with the same `gamma` should learn.
+/// Clones share their tables.
+///
+/// ```
+/// use swiftq::env::{Mdp, MdpDefinition, Transition};
+///
+/// let mut bet = MdpDefinition::new(1, 2, 0.9);
+/// bet.transitions = vec![
+///     Transition::new(0, 0, 0, 1.0).ending(),
+///     Transition::new(0, 1, 0, 2.2).with_probability(0.5),
+///     Transition::new(0, 1, 0, 0.0).with_probability(0.5).ending(),
+/// ];
+/// let solution = Mdp::new(bet)?.solve()?;
+/// assert_eq!(solution.policy, [1]);
+/// assert!((solution.values[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), swiftq::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Mdp {
+    model: Arc<Model>,
+    state: usize,
+}
+
+#[derive(Debug)]
+struct Model {
+    states: usize,
+    actions: usize,
+    /// Where the outcomes of each pair of a state and an action begin, then the end of the last.
+    offsets: Vec<u32>,
+    outcomes: Vec<Outcome>,
+    /// Each starting state, with its probability.
+    start: Vec<(usize, f64)>,
+    /// The running total of those probabilities.
+    start_totals: Vec<f64>,
+    masked: bool,
+    gamma: f64,
+    time_limit: Option<u64>,
+    action_names: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Outcome {
+    next_state: u32,
+    terminated: bool,
+    probability: f64,
+    reward: f64,
+    reward_noise: f64,
+}
+
+impl Model {
+    fn outcomes(&self, state: usize, action: usize) -> &[Outcome] {
+        let pair = state * self.actions + action;
+        &self.outcomes[self.offsets[pair] as usize..self.offsets[pair + 1] as usize]
+    }
+
+    fn is_legal(&self, state: usize, action: usize) -> bool {
+        action < self.actions && !self.outcomes(state, action).is_empty()
+    }
+
+    fn legal_actions(&self, state: usize) -> impl Iterator<Item = usize> {
+        (0..self.actions).filter(move |&action| self.is_legal(state, action))
+    }
+
+    fn has_actions(&self, state: usize) -> bool {
+        self.offsets[state * self.actions] < self.offsets[(state + 1) * self.actions]
+    }
+}
+
+impl Mdp {
+    /// How many states it has.
+    pub fn states(&self) -> usize {
+        self.model.states
+    }
+
+    /// How many actions it has.
+    pub fn actions(&self) -> usize {
+        self.model.actions
+    }
+
+    /// The discount under which it is solved.
+    pub fn gamma(&self) -> f64 {
+        self.model.gamma
+    }
+
+    /// What the agent sees in `state`, or `None` if there is no such state or no action in it.
+    pub fn observation_at(&self, state: usize) -> Option<Observation> {
+        (state < self.states() && self.model.has_actions(state)).then(|| {
+            let mut obs = Observation::default();
+            Self { state, ..self.clone() }.observe(&mut obs);
+            obs
+        })
+    }
+}
+
+impl Env for Mdp {
+    fn observation_space(&self) -> Space {
+        Space::discrete(self.states())
+    }
+
+    fn action_space(&self) -> Space {
+        Space::discrete(self.actions())
+    }
+
+    fn reset(&mut self, rng: &mut Rng) -> Result<(), EnvError> {
+        let Model { start, start_totals, .. } = &*self.model;
+        let point: f64 = rand::RngExt::random(rng);
+        let index = start_totals.partition_point(|&total| total <= point);
+        self.state = start[index.min(start.len() - 1)].0;
+        Ok(())
+    }
+
+    fn step(&mut self, action: usize, rng: &mut Rng) -> Result<Step, EnvError> {
+        let outcomes =
+            if action < self.actions() { self.model.outcomes(self.state, action) } else { &[] };
+        let Some(outcome) = draw(outcomes.iter().map(|one| (one, one.probability)), rng) else {
+            return Err(format!("action {action} is not legal in state {}", self.state).into());
+        };
+        let noise = if outcome.reward_noise > 0.0 { StandardNormal.sample(rng) } else { 0.0 };
+        self.state = outcome.next_state as usize;
+        Ok(Step::new(outcome.reward + noise * outcome.reward_noise, outcome.terminated))
+    }
+
+    fn observe(&self, obs: &mut Observation) {
+        obs.values.push(self.state as f32);
+        if self.model.masked {
+            let is_legal = |action| self.model.is_legal(self.state, action);
+            obs.mask.extend((0..self.actions()).map(is_legal));
+        }
+    }
+
+    fn time_limit(&self) -> Option<u64> {
+        self.model.time_limit
+    }
+
+    fn action_names(&self) -> Vec<String> {
+        self.model.action_names.clone()
+    }
+
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        snapshot::encode(&self.state)
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> Result<(), EnvError> {
+        let Model { states, outcomes, .. } = &*self.model;
+        self.state = snapshot::decode(saved, |&state: &usize| {
+            let is_an_end = || outcomes.iter().any(|outcome| outcome.next_state as usize == state);
+            state < *states && (self.model.has_actions(state) || is_an_end())
+        })?;
+        Ok(())
+    }
+}

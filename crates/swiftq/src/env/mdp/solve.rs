@@ -1,0 +1,186 @@
+//! Value iteration, and the exact worth of a policy.
+
+use super::{Mdp, Model, endless};
+use crate::Result;
+use crate::error::refuse;
+
+/// A value has settled once a sweep changes it by less than this share of its size.
+const SETTLED: f64 = 1e-14;
+/// The most passes over the states, and the most states and transitions visited in all of them.
+const MAX_SWEEPS: u64 = 10_000_000;
+const MAX_VISITS: u64 = 100_000_000_000;
+
+/// The exact values of an [`Mdp`]. They ignore its time limit, as Q-learning does.
+#[derive(Clone, Debug)]
+pub struct Solution {
+    /// Each state's value, which is 0 where there is no action.
+    pub values: Vec<f64>,
+    /// Each state's action, which is 0 where there is none.
+    pub policy: Vec<usize>,
+    /// The mean value of the starting states.
+    pub start_value: f64,
+    mdp: Mdp,
+}
+
+impl Solution {
+    /// The value of taking `action` in `state` and then following the policy, if that is legal.
+    pub fn q(&self, state: usize, action: usize) -> Option<f64> {
+        let model = &self.mdp.model;
+        (state < model.states && model.is_legal(state, action))
+            .then(|| model.backup(state, action, &self.values, model.gamma))
+    }
+}
+
+impl Mdp {
+    /// Finds the best values and a policy that earns them, by value iteration. With a `gamma` of 1,
+    /// it is an error if the best play never ends.
+    pub fn solve(&self) -> Result<Solution> {
+        self.iterate(Choices { model: &self.model, policy: None })
+    }
+
+    /// The discounted values of `policy`, which gives an action for each state.
+    pub fn evaluate(&self, policy: &[usize]) -> Result<Solution> {
+        self.iterate(Choices::following(&self.model, policy)?)
+    }
+
+    /// The mean undiscounted return of `policy` in episodes cut at `steps`: the score that an
+    /// endless evaluation would report.
+    pub fn expected_return(&self, policy: &[usize], steps: u64) -> Result<f64> {
+        Choices::following(&self.model, policy)?.total_reward(steps)
+    }
+
+    /// The highest mean undiscounted return in `steps`, for a player who knows how many are left.
+    pub fn best_return(&self, steps: u64) -> Result<f64> {
+        Choices { model: &self.model, policy: None }.total_reward(steps)
+    }
+
+    fn iterate(&self, choices: Choices) -> Result<Solution> {
+        let model = choices.model;
+        let values = choices.settle()?;
+        let policy = if model.gamma == 1.0 {
+            endless::policy_that_ends(choices, &values)?
+        } else {
+            (0..model.states).map(|state| choices.best(state, &values, model.gamma).0).collect()
+        };
+        Ok(Solution { start_value: model.at_start(&values), values, policy, mdp: self.clone() })
+    }
+}
+
+impl Model {
+    /// `Q(s,a) = sum of p * (r + gamma * V(s'))`, where `V` is 0 past an episode's end.
+    pub(super) fn backup(&self, state: usize, action: usize, values: &[f64], gamma: f64) -> f64 {
+        self.outcomes(state, action).iter().fold(0.0, |sum, outcome| {
+            let later = if outcome.terminated { 0.0 } else { values[outcome.next_state as usize] };
+            sum + outcome.probability * (outcome.reward + gamma * later)
+        })
+    }
+
+    /// The size of the least reward: the scale on which to judge a value near 0.
+    pub(super) fn least_reward(&self) -> f64 {
+        let sizes = self.outcomes.iter().map(|outcome| outcome.reward.abs());
+        sizes.filter(|&size| size > 0.0).reduce(f64::min).unwrap_or(1.0)
+    }
+
+    fn at_start(&self, values: &[f64]) -> f64 {
+        self.start.iter().map(|&(state, probability)| probability * values[state]).sum()
+    }
+
+    fn max_sweeps(&self) -> u64 {
+        MAX_SWEEPS.min(MAX_VISITS / (self.offsets.len() + self.outcomes.len()) as u64)
+    }
+}
+
+/// The actions open in each state: every legal one, or a policy's alone.
+#[derive(Clone, Copy)]
+pub(super) struct Choices<'a> {
+    pub(super) model: &'a Model,
+    policy: Option<&'a [usize]>,
+}
+
+impl<'a> Choices<'a> {
+    fn following(model: &'a Model, policy: &'a [usize]) -> Result<Self> {
+        if policy.len() != model.states {
+            refuse!(
+                "the policy has {} actions, but needs one for each of {} states",
+                policy.len(),
+                model.states
+            );
+        }
+        for (state, &action) in policy.iter().enumerate() {
+            if model.has_actions(state) && !model.is_legal(state, action) {
+                refuse!("the policy takes action {action} in state {state}, where it is not legal");
+            }
+        }
+        Ok(Self { model, policy: Some(policy) })
+    }
+
+    pub(super) fn open(self, state: usize) -> impl Iterator<Item = usize> {
+        let range = match self.policy {
+            Some(policy) => policy[state]..policy[state].saturating_add(1),
+            None => 0..self.model.actions,
+        };
+        range.filter(move |&action| self.model.is_legal(state, action))
+    }
+
+    /// The first best action, and its value.
+    fn best(self, state: usize, values: &[f64], gamma: f64) -> (usize, f64) {
+        let valued = |action| (action, self.model.backup(state, action, values, gamma));
+        let better =
+            |best: (usize, f64), next: (usize, f64)| if next.1 > best.1 { next } else { best };
+        self.open(state).map(valued).reduce(better).unwrap_or((0, 0.0))
+    }
+
+    /// Applies `V(s) = max Q(s,.)` in place until nothing changes.
+    fn settle(self) -> Result<Vec<f64>> {
+        let model = self.model;
+        let (mut values, least_reward) = (vec![0.0; model.states], model.least_reward());
+        let mut growth = (model.gamma == 1.0).then(|| endless::Growth::new(self)).transpose()?;
+        for sweep in 1..=model.max_sweeps() {
+            let mut settled = true;
+            for index in 0..model.states {
+                // Turning round each sweep carries news along a chain at once, whichever way it runs.
+                let state = if sweep % 2 == 0 { index } else { model.states - 1 - index };
+                let (action, value) = self.best(state, &values, model.gamma);
+                settled &= (value - values[state]).abs() <= SETTLED * (value.abs() + least_reward);
+                values[state] = value;
+                if let Some(growth) = &mut growth {
+                    growth.note(state, action);
+                }
+            }
+            if settled {
+                return Ok(values);
+            }
+            if let Some(growth) = growth.as_mut().filter(|_| sweep >= 32 && sweep.is_power_of_two())
+            {
+                growth.check(&values)?;
+            }
+        }
+        refuse!(
+            "the values had not settled after {} sweeps at gamma {}; use a lower gamma",
+            model.max_sweeps(),
+            model.gamma
+        )
+    }
+
+    /// Backward induction from the last step.
+    fn total_reward(self, steps: u64) -> Result<f64> {
+        let model = self.model;
+        if steps > model.max_sweeps() {
+            refuse!(
+                "this MDP can be followed for at most {} steps, not {steps}",
+                model.max_sweeps()
+            );
+        }
+        let (mut later, mut values) = (vec![0.0; model.states], vec![0.0; model.states]);
+        for _ in 0..steps {
+            for (state, value) in values.iter_mut().enumerate() {
+                *value = self.best(state, &later, 1.0).1;
+            }
+            if values == later {
+                break;
+            }
+            std::mem::swap(&mut values, &mut later);
+        }
+        Ok(model.at_start(&later))
+    }
+}
