@@ -110,3 +110,7 @@ impl IntoEnvSource for &str {
         )
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../../docs/environments.md")]
+struct Manual;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Chase, Direction, MAZE, SIDE, Spot};
+use super::{Chase, MAZE, SIDE, Spot};
 use crate::env::Frame;
 use crate::env::builtin::canvas::{BLUE, Canvas, GOLD, INK, PAPER, Point, RED};
 
@@ -48,7 +48,7 @@ const HALF_CELL: f64 = 18.0;
 
 /// The maze in colour, held still.
 pub(super) fn portrait(game: &Chase) -> Frame {
-    let size = f64::from(SIDE) * HALF_CELL;
+    let (side, size) = (2.0 * HALF_CELL, f64::from(SIDE) * HALF_CELL);
     let mut canvas = Canvas::new(size as usize, size as usize, INK);
     let centre =
         |spot: Spot| (f64::from(spot.column + 1) * HALF_CELL, f64::from(spot.row + 1) * HALF_CELL);
@@ -57,18 +57,10 @@ pub(super) fn portrait(game: &Chase) -> Frame {
         let (x, y) = centre(spot);
         [(x, y), (x - size, y), (x, y - size)]
     };
-    let cells = (0..SIDE).step_by(2);
-    let cells = cells.clone().flat_map(|row| cells.clone().map(move |column| Spot { row, column }));
-    for wall in cells.filter(|spot| !spot.is_floor()) {
-        for (x, y) in copies(wall) {
-            canvas.disc((x, y), 14.0, BLUE);
-            for way in [Direction::Down, Direction::Right] {
-                let (down, right) = way.offset();
-                if !wall.moved(way, 2).is_floor() {
-                    let reach = |by: isize| 2.0 * HALF_CELL * by as f64;
-                    canvas.rod((x, y), (x + reach(right), y + reach(down)), 14.0, BLUE);
-                }
-            }
+    for (row, cells) in MAZE.iter().enumerate() {
+        for column in (0..cells.len()).filter(|&column| cells[column] == b'#') {
+            let (left, top) = (column as f64 * side, row as f64 * side);
+            canvas.rectangle((left, top), (left + side, top + side), BLUE);
         }
     }
     game.pellets.iter().for_each(|&pellet| canvas.disc(centre(pellet), 6.0, PAPER));
