@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
+use crate::conv::Chunk;
 use crate::kernels::elementwise::{blend, descend};
 use crate::kernels::matrix::{LANES, Line};
 use crate::piece::{Piece, cut};
@@ -41,6 +42,8 @@ pub struct Learner {
     /// Working memory for each thread's share of a prediction, and of a backward pass.
     scratches: Vec<Scratch>,
     buffers: Vec<Vec<Line>>,
+    /// The convolutions of the learned rows, then of each share of the other rows.
+    chunks: Vec<Chunk>,
 }
 
 /// `0..rows` in `parts` nearly equal ranges, less the empty ones.
@@ -78,6 +81,7 @@ impl Learner {
             online: Weights::new(online),
             updates: 0,
             tape: Vec::new(),
+            chunks: Vec::new(),
             outputs: Vec::new(),
             output_gradient: Vec::new(),
             squares: vec![0.0; pieces.len()],
@@ -127,6 +131,9 @@ impl Learner {
         }
         let [learned, online, target] = passes.map(|inputs| inputs.rows);
         let threads = self.threads(3 * learned + online + target, 1);
+        if self.plan.convs > 0 {
+            self.convolve(passes, threads);
+        }
         self.forward(passes, threads);
 
         let width = self.plan.output().outputs;
@@ -239,6 +246,27 @@ impl Learner {
         }
     }
 
+    fn convolve(&mut self, passes: [Inputs; 3], threads: usize) {
+        let (plan, online) = (&self.plan, self.online.effective());
+        let parts = [plan.learned_chunks(passes[0].rows), threads, threads];
+        if self.chunks.len() < parts.iter().sum() {
+            self.chunks.resize_with(parts.iter().sum(), Chunk::default);
+        }
+        let mut tape = plan.tape(&mut self.tape, passes.iter().map(|inputs| inputs.rows).sum());
+        let weights = [online, online, self.target.effective()];
+        let tasks =
+            (0..3).flat_map(|i| shares(passes[i].rows, parts[i]).map(move |rows| (i, rows)));
+        let tasks =
+            tasks.map(|(i, rows)| (tape.take(rows.len()), weights[i], plan.rows(passes[i], rows)));
+        self.team.for_each(
+            threads,
+            tasks.zip(&mut self.chunks),
+            |((mut tape, weights, inputs), chunk)| {
+                plan.convolve(weights, inputs, chunk, &mut tape);
+            },
+        );
+    }
+
     fn forward(&mut self, passes: [Inputs; 3], threads: usize) {
         let (plan, online_rows) = (&self.plan, passes[0].rows + passes[1].rows);
         let (rows, width) = (online_rows + passes[2].rows, plan.output().outputs);
@@ -289,10 +317,20 @@ impl Learner {
         });
 
         let tape = tape.view();
+        let parts = || shares(rows, plan.learned_chunks(rows));
+        let chunks = &mut self.chunks[..if plan.convs > 0 { parts().count() } else { 0 }];
+        self.team.for_each(threads, chunks.iter_mut().zip(parts()), |(chunk, rows)| {
+            plan.convolve_backward(weights, tape.slice(rows), chunk);
+        });
+
         let tasks =
             self.pieces.iter().zip(cut(&self.pieces, &mut self.gradient)).zip(&mut self.squares);
         self.team.for_each(threads, tasks, |((piece, out), squares)| {
-            *squares = plan.dense_gradient(piece, tape, noise, out);
+            *squares = if piece.stage < plan.convs {
+                plan.conv_gradient(piece, chunks, out[0])
+            } else {
+                plan.dense_gradient(piece, tape, noise, out)
+            };
         });
         self.squares.iter().map(|&squares| f64::from(squares)).sum::<f64>().sqrt() as f32
     }

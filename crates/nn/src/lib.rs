@@ -2,11 +2,13 @@
 
 mod architecture;
 mod batch;
+mod conv;
 mod dense;
 mod kernels;
 mod learner;
 mod network;
 mod noise;
+mod patches;
 mod piece;
 mod plan;
 mod stage;

@@ -2,6 +2,7 @@
 
 use fearless_simd::Level;
 
+use crate::conv::Chunk;
 use crate::kernels::matrix::Line;
 use crate::kernels::product::BLOCK;
 use crate::plan::Plan;
@@ -18,6 +19,7 @@ pub struct Network {
 #[derive(Default)]
 pub struct Scratch {
     tape: Vec<Line>,
+    chunk: Chunk,
 }
 
 impl Network {
@@ -59,6 +61,9 @@ impl Plan {
         for first in (0..inputs.rows).step_by(BLOCK) {
             let inputs = self.rows(inputs, first..inputs.rows.min(first + BLOCK));
             let mut tape = self.tape(&mut scratch.tape, inputs.rows);
+            if self.convs > 0 {
+                self.convolve(parameters, inputs, &mut scratch.chunk, &mut tape);
+            }
             self.load_features(inputs, &mut tape);
             self.dense_forward(parameters, &mut tape);
             self.store_outputs(tape.view(), &mut out[first * self.output().outputs..]);

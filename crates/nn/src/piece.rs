@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::kernels::elementwise::{add_products, sum_of_squares};
+use crate::conv::Chunk;
+use crate::kernels::elementwise::{add, add_products, sum_of_squares};
 use crate::kernels::matrix::{LANES, Line, Matrix, Span, floats, floats_mut};
 use crate::kernels::product::{BLOCK, Start};
 use crate::plan::{Block, Plan};
@@ -46,6 +47,15 @@ impl Plan {
             }
         }
         pieces
+    }
+
+    /// Writes the gradient of a convolution's piece, and returns its sum of squares.
+    pub fn conv_gradient(&self, piece: &Piece, chunks: &[Chunk], out: &mut [Line]) -> f32 {
+        out.fill(Line::ZERO);
+        for chunk in chunks {
+            add(self.level, &chunk.gradient[piece.lines.clone()], out);
+        }
+        sum_of_squares(self.level, out)
     }
 
     /// Writes the gradient of a dense stage's piece, and returns its sum of squares.

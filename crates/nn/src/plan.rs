@@ -4,9 +4,14 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
+use crate::conv::Wiring;
 use crate::kernels::matrix::{LANES, Line, Span, floats, floats_mut};
+use crate::patches::Window;
 use crate::stage::{Columns, Stage};
-use crate::{Architecture, Layer, Tensor};
+use crate::{Architecture, Image, Layer, Pixels, Tensor};
+
+/// The multiply-adds that make it worth looking for a patch among those already seen.
+const WORK_PER_SEARCH: usize = 2048;
 
 /// The part of a stage's matrix that one of the architecture's layers fills. The output groups
 /// are blocks of a single stage, with zeros between them; every other stage is one block.
@@ -39,6 +44,8 @@ pub struct Plan {
     pub blocks: Vec<Vec<Block>>,
     /// How many of the stages are convolutions.
     pub convs: usize,
+    /// How each of those is connected.
+    pub wiring: Vec<Wiring>,
     /// The flattened convolutions, then the features.
     pub input: Span,
     /// The gradient of the flattened convolutions.
@@ -64,6 +71,7 @@ impl Plan {
             level,
             stages: Vec::new(),
             blocks: Vec::new(),
+            wiring: Vec::new(),
             convs: architecture.images.iter().map(|image| image.convs.len()).sum(),
             input,
             input_gradient: Span { line: input.end(), width: input.width - architecture.features },
@@ -72,19 +80,16 @@ impl Plan {
             work: 0,
         };
         let mut layers = architecture.layers().into_iter();
-        let mut order = Vec::new();
+        let (mut order, mut used) = (Vec::new(), [0; 2]);
         for image in &architecture.images {
-            let shapes: Vec<_> = image.shapes().collect();
-            for (i, (conv, layer)) in image.convs.iter().zip(&mut layers).enumerate() {
-                let patch = [shapes[i][0], conv.kernel[0], conv.kernel[1]];
-                let order: Vec<_> = match i {
-                    0 => (0..patch.iter().product()).collect(),
-                    _ => channels_last(patch).collect(),
-                };
-                plan.push(vec![layer], &order, 0, shapes[i + 1][1] * shapes[i + 1][2], true);
-            }
-            let before = order.len();
-            order.extend(channels_last(shapes[image.convs.len()]).map(|index| before + index));
+            let (first, used) =
+                (order.len(), &mut used[usize::from(image.pixels == Pixels::Floats)]);
+            let place = *used..*used + image.shape.iter().product::<usize>();
+            *used = place.end;
+            plan.push_convs(image, place, first, &mut layers);
+            order.extend(
+                image.shapes().last().into_iter().flat_map(channels_last).map(|at| first + at),
+            );
         }
         order.extend(order.len()..input.width);
         let mut line = plan.input_gradient.end();
@@ -99,6 +104,34 @@ impl Plan {
             noise += block.rows.len() + block.columns.len();
         }
         plan
+    }
+
+    /// Adds the convolutions of an image at `place` in the input, whose results go to `flattened`.
+    fn push_convs(
+        &mut self,
+        image: &Image,
+        place: Range<usize>,
+        flattened: usize,
+        layers: &mut impl Iterator<Item = Layer>,
+    ) {
+        for (i, ((conv, shape), layer)) in
+            image.convs.iter().zip(image.shapes()).zip(layers).enumerate()
+        {
+            let search = layer.weight.range.len() >= WORK_PER_SEARCH;
+            let (window, order): (_, Vec<_>) = if i == 0 {
+                let element = if image.pixels == Pixels::Floats { 4 } else { 1 };
+                (Window::new(shape, element, conv, search), (0..layer.fan_in()).collect())
+            } else {
+                let order = channels_last([shape[0], conv.kernel[0], conv.kernel[1]]).collect();
+                (Window::new([1, shape[1], shape[2]], 4, conv, search), order)
+            };
+            self.push(vec![layer], &order, 0, window.positions(), true);
+            self.wiring.push(Wiring {
+                window,
+                image: (i == 0).then(|| (image.pixels, place.clone())),
+                flattened: (i + 1 == image.convs.len()).then_some(flattened),
+            });
+        }
     }
 
     /// Adds a stage that runs `uses` times per row, and returns the tape's next free line.

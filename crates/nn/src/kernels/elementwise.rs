@@ -31,6 +31,12 @@ pub fn blend(level: Level, tau: f32, online: &[Line], target: &mut [Line]) {
     });
 }
 
+pub fn add(level: Level, values: &[Line], out: &mut [Line]) {
+    dispatch!(level, simd => for (out, value) in out.iter_mut().zip(values) {
+        out.store(out.load(simd) + value.load(simd));
+    });
+}
+
 /// `out += factor * values * factors`.
 pub fn add_products(level: Level, factor: f32, values: &[f32], factors: &[f32], out: &mut [f32]) {
     dispatch!(level, _ => for ((out, value), other) in out.iter_mut().zip(values).zip(factors) {

@@ -3,5 +3,6 @@
 pub mod activation;
 pub mod dots;
 pub mod elementwise;
+pub mod gather;
 pub mod matrix;
 pub mod product;

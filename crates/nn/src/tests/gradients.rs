@@ -102,3 +102,9 @@ fn dense_networks_match_the_twin() {
     let scratch = &mut Scratch::default();
     (0..80).for_each(|seed| check(seed, 0, &[1, 2, 3, 7, 32, 70], scratch));
 }
+
+#[test]
+fn convolutions_match_the_twin() {
+    let scratch = &mut Scratch::default();
+    (0..80).for_each(|seed| check(seed, 1 + seed as usize % 3 / 2, &[1, 2, 5, 13], scratch));
+}

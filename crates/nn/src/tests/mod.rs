@@ -2,4 +2,7 @@
 
 mod cases;
 mod gradients;
+mod kernels;
+mod optimizers;
+mod state;
 mod twin;

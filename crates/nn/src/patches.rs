@@ -1,0 +1,204 @@
+//! Finding the distinct patches that a convolution reads.
+//!
+//! Most of a screen is blank or stands still, so most patches occur many times in a batch. Each
+//! distinct one is computed once and has a number. The next convolution then reads an image of
+//! those numbers, in which equal patches are found in just the same way.
+
+use fearless_simd::{Level, dispatch};
+
+use crate::Conv;
+
+/// The number of no patch: what the padding of an image of numbers reads as.
+pub const PADDING: u32 = 0;
+/// Kernels read past the end of a run by up to this many bytes.
+const SLACK: usize = 32;
+
+/// The geometry of a convolution over padded images, in bytes.
+#[derive(Clone, Debug)]
+pub struct Window {
+    /// Bytes in a row before padding, and rows in a plane.
+    source: [usize; 2],
+    /// Where a plane's first pixel is.
+    margin: usize,
+    row: usize,
+    plane: usize,
+    image: usize,
+    /// Where each patch starts in an image.
+    positions: Vec<usize>,
+    /// Where each of a patch's rows starts, channel by channel.
+    pub runs: Vec<usize>,
+    /// Elements in such a run.
+    pub run: usize,
+    /// The words that cover a patch, each with a mask of the bytes that belong to it.
+    words: Vec<(usize, u64)>,
+    /// Whether a patch costs more to compute than to look up.
+    search: bool,
+}
+
+/// The patches of a few images.
+#[derive(Default)]
+pub struct Patches {
+    /// The padded images.
+    pub grid: Vec<u8>,
+    /// Where in the grid each distinct patch starts.
+    pub origins: Vec<usize>,
+    /// For each position in each image, one more than its patch's index in `origins`.
+    pub numbers: Vec<u32>,
+    /// Open addressing, from a hash to a part of that hash and a number.
+    table: Vec<[u32; 2]>,
+    /// One plane, nonzero where any channel differs from the image before.
+    changes: Vec<u8>,
+}
+
+impl Window {
+    /// For images of `shape`, with `element` bytes to a pixel.
+    pub fn new(shape: [usize; 3], element: usize, conv: &Conv, search: bool) -> Self {
+        let [channels, height, width] = shape;
+        let [_, down, across] = conv.output(shape).expect("the architecture was checked");
+        let row = (width + 2 * conv.padding[1]) * element;
+        let plane = (height + 2 * conv.padding[0]) * row;
+        let position =
+            |at| at / across * conv.stride[0] * row + at % across * conv.stride[1] * element;
+        let runs: Vec<_> = (0..channels)
+            .flat_map(|c| (0..conv.kernel[0]).map(move |y| c * plane + y * row))
+            .collect();
+        let bytes = conv.kernel[1] * element;
+        let word = |run: usize, at: usize| (run + at, u64::MAX >> (64 - 8 * (bytes - at).min(8)));
+        Self {
+            source: [width * element, height],
+            margin: conv.padding[0] * row + conv.padding[1] * element,
+            row,
+            plane,
+            image: channels * plane,
+            positions: (0..down * across).map(position).collect(),
+            words: runs
+                .iter()
+                .flat_map(|&run| (0..bytes).step_by(8).map(move |at| word(run, at)))
+                .collect(),
+            runs,
+            run: conv.kernel[1],
+            search,
+        }
+    }
+
+    pub fn positions(&self) -> usize {
+        self.positions.len()
+    }
+
+    fn pad(&self, image: &[u8], padded: &mut [u8]) {
+        if self.margin == 0 {
+            return padded.copy_from_slice(image);
+        }
+        let [width, height] = self.source;
+        padded.fill(0);
+        for (i, row) in image.chunks_exact(width).enumerate() {
+            let start = i / height * self.plane + self.margin + i % height * self.row;
+            padded[start..start + width].copy_from_slice(row);
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, patch: &[u8]) -> u64 {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let (mut hash, mut key) = (0u64, ODD);
+        for &(at, mask) in &self.words {
+            let product = u128::from(word(patch, at) & mask) * u128::from(key);
+            hash = hash.wrapping_add(product as u64 ^ (product >> 64) as u64);
+            key = key.rotate_left(23) ^ ODD;
+        }
+        hash.wrapping_mul(ODD)
+    }
+
+    #[inline(always)]
+    fn equal(&self, one: &[u8], other: &[u8]) -> bool {
+        self.words.iter().fold(0, |any, &(at, mask)| any | (word(one, at) ^ word(other, at)) & mask)
+            == 0
+    }
+}
+
+#[inline(always)]
+fn word(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(bytes[at..at + 8].try_into().expect("eight bytes"))
+}
+
+impl Patches {
+    /// Numbers the patches of `images`.
+    pub fn find<'a>(
+        &mut self,
+        level: Level,
+        window: &Window,
+        images: impl ExactSizeIterator<Item = &'a [u8]>,
+    ) {
+        let count = images.len();
+        self.grid.resize(count * window.image + SLACK, 0);
+        for (image, padded) in images.zip(self.grid.chunks_exact_mut(window.image)) {
+            window.pad(image, padded);
+        }
+        // Room for the worst case, so that a busier picture allocates nothing.
+        self.origins.clear();
+        self.origins.reserve(count * window.positions());
+        self.numbers.clear();
+        if window.search {
+            return self.search(level, window, count);
+        }
+        for image in 0..count {
+            self.origins.extend(window.positions.iter().map(|at| image * window.image + at));
+        }
+        self.numbers.extend(1..=self.origins.len() as u32);
+    }
+
+    fn search(&mut self, level: Level, window: &Window, images: usize) {
+        self.table.clear();
+        self.table.resize((2 * images * window.positions()).next_power_of_two(), [0; 2]);
+        self.changes.resize(window.plane + SLACK, 0);
+        let plane_words = &window.words[..window.words.len() / (window.image / window.plane)];
+        for image in 0..images {
+            if image > 0 {
+                self.compare_with_previous(level, window, image);
+            }
+            for &at in &window.positions {
+                let changes = |any, &(offset, mask)| any | word(&self.changes, at + offset) & mask;
+                let number = if image > 0 && plane_words.iter().fold(0, changes) == 0 {
+                    self.numbers[self.numbers.len() - window.positions()]
+                } else {
+                    self.look_up(window, image * window.image + at)
+                };
+                self.numbers.push(number);
+            }
+        }
+    }
+
+    fn compare_with_previous(&mut self, level: Level, window: &Window, image: usize) {
+        let [previous, current] = [image - 1, image]
+            .map(|i| self.grid[i * window.image..][..window.image].chunks_exact(window.plane));
+        let changes = &mut self.changes[..];
+        changes.fill(0);
+        dispatch!(level, _ => for (previous, current) in previous.zip(current) {
+            for ((change, previous), current) in changes.iter_mut().zip(previous).zip(current) {
+                *change |= previous ^ current;
+            }
+        });
+    }
+
+    /// The number of the patch at `origin`, which is a new one if no equal patch has been seen.
+    #[inline(always)]
+    fn look_up(&mut self, window: &Window, origin: usize) -> u32 {
+        let patch = &self.grid[origin..];
+        let hash = window.hash(patch);
+        let mut slot = (hash >> (64 - self.table.len().ilog2())) as usize;
+        loop {
+            let [tag, number] = self.table[slot];
+            if number == PADDING {
+                self.origins.push(origin);
+                self.table[slot] = [hash as u32, self.origins.len() as u32];
+                return self.origins.len() as u32;
+            }
+            if tag == hash as u32
+                && window.equal(patch, &self.grid[self.origins[number as usize - 1]..])
+            {
+                return number;
+            }
+            slot = (slot + 1) & (self.table.len() - 1);
+        }
+    }
+}

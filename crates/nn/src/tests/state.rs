@@ -1,0 +1,203 @@
+//! What a learner's results may and may not depend on.
+
+use super::cases::{self, Rows};
+use crate::team::Team;
+use crate::{
+    Architecture, Batch, Conv, Image, Inputs, Learner, Network, Optimizer, Part, Pixels, Scratch,
+    Training, noise,
+};
+
+const ADAM: Optimizer = Optimizer::Adam { epsilon: 1e-8 };
+
+/// Networks with enough work for three threads.
+fn large() -> [Architecture; 3] {
+    let conv = |channels, side, stride| Conv {
+        channels,
+        kernel: [side; 2],
+        stride: [stride; 2],
+        padding: [1; 2],
+    };
+    let image = Image {
+        shape: [4, 36, 36],
+        pixels: Pixels::Bytes(0.01),
+        convs: vec![conv(32, 8, 4), conv(24, 3, 1)],
+    };
+    let plain = cases::dense(8, &[256, 200], &[1, 4]);
+    [
+        Architecture { images: vec![image], layer_norm: true, ..cases::dense(3, &[64], &[6]) },
+        Architecture {
+            layer_norm: true,
+            noisy: true,
+            shared_output_bias: true,
+            ..cases::dense(9000, &[40, 64], &[1, 4])
+        },
+        plain,
+    ]
+}
+
+/// Predicts, updates and blends, and returns the predictions and the norm.
+fn advance(learner: &mut Learner, architecture: &Architecture) -> Vec<f32> {
+    let (rng, step) = (&mut cases::random(learner.updates()), learner.updates() as usize);
+    let rows =
+        [0, 1, 2].map(|pass| Rows::new(rng, architecture, [37, 1, 130, 7][(step + pass) % 4]));
+    let [learned, online, target] = [0, 1, 2].map(|pass| rows[pass].inputs());
+    let mut out = vec![0.0; target.rows * architecture.output_width()];
+    learner.predict(target, &mut out);
+    let batch = Batch { learned, online: (step % 2 == 0).then_some(online), target: Some(target) };
+    let norm = learner.fit(batch, 1e-3, &mut |outputs, gradient| {
+        let targets = outputs.online.iter().chain(outputs.target).cycle();
+        for ((gradient, value), target) in gradient.iter_mut().zip(outputs.learned).zip(targets) {
+            *gradient = value - target - 1.0;
+        }
+        true
+    });
+    learner.blend_target(0.1);
+    out.push(norm.unwrap());
+    out
+}
+
+fn state(learner: &Learner) -> (Vec<Vec<u32>>, u64) {
+    let bits = |part| learner.read(part).into_iter().map(f32::to_bits).collect();
+    (cases::training(ADAM, 1).parts().into_iter().map(bits).collect(), learner.updates())
+}
+
+#[test]
+fn threads_change_no_bit() {
+    for architecture in &large() {
+        let parameters = cases::parameters(&mut cases::random(0), architecture);
+        let [one, two, three] = [1, 2, 3].map(|threads| {
+            let training = Training { max_grad_norm: Some(1.0), ..cases::training(ADAM, threads) };
+            let mut learner = Learner::new(architecture, training, &parameters);
+            let results: Vec<_> = (0..5).map(|_| advance(&mut learner, architecture)).collect();
+            (results, state(&learner))
+        });
+        assert!(one == two && one == three, "{architecture:?}");
+    }
+}
+
+#[test]
+fn a_learner_rebuilt_from_its_parts_continues_bit_for_bit() {
+    for seed in 0..30 {
+        let (rng, training) = (&mut cases::random(seed), cases::training(ADAM, 1));
+        let architecture = &cases::architecture(rng, seed as usize % 3);
+        let parameters = cases::parameters(rng, architecture);
+        let mut original = Learner::new(architecture, training, &parameters);
+        assert_eq!(original.read(Part::Online), parameters);
+        assert_eq!(original.read(Part::Target), parameters);
+        for _ in 0..3 {
+            advance(&mut original, architecture);
+        }
+        // The copy has a past of its own, which must leave no trace.
+        let mut copy = Learner::new(architecture, training, &cases::parameters(rng, architecture));
+        advance(&mut copy, architecture);
+        training.parts().into_iter().for_each(|part| copy.write(part, &original.read(part)));
+        copy.set_updates(original.updates());
+        for _ in 0..2 {
+            assert_eq!(
+                advance(&mut copy, architecture),
+                advance(&mut original, architecture),
+                "{seed}"
+            );
+        }
+        assert!(state(&copy) == state(&original), "{seed}");
+    }
+}
+
+#[test]
+fn a_row_has_the_same_bits_alone_as_in_a_batch() {
+    for architecture in &large() {
+        let (rng, scratch) = (&mut cases::random(1), &mut Scratch::default());
+        let network = Network::new(architecture, &cases::parameters(rng, architecture));
+        let (rows, width) = (Rows::new(rng, architecture, 70), architecture.output_width());
+        let (mut all, mut one) = (vec![0.0; 70 * width], vec![0.0; width]);
+        network.predict(rows.inputs(), scratch, &mut all);
+        let (floats, bytes) = (architecture.input_floats(), architecture.input_bytes());
+        for (i, expected) in all.chunks(width).enumerate() {
+            let floats = &rows.inputs().floats[i * floats..][..floats];
+            let bytes = &rows.inputs().bytes[i * bytes..][..bytes];
+            network.predict(Inputs { rows: 1, floats, bytes }, scratch, &mut one);
+            assert_eq!(one, expected);
+        }
+    }
+}
+
+#[test]
+fn a_failed_update_changes_nothing() {
+    for architecture in &large() {
+        let rng = &mut cases::random(2);
+        let parameters = cases::parameters(rng, architecture);
+        let [mut tried, mut spared] =
+            [(); 2].map(|()| Learner::new(architecture, cases::training(ADAM, 2), &parameters));
+        let rows = Rows::new(rng, architecture, 9);
+        let poison = vec![f32::NAN; rows.inputs().floats.len()];
+        let (sound, poisoned) = (rows.inputs(), Inputs { floats: &poison, ..rows.inputs() });
+        for (learned, slope, proceed) in [
+            (sound, 1.0, false),
+            (sound, f32::NAN, true),
+            (sound, 1e38, true),
+            (poisoned, 1.0, true),
+        ] {
+            let norm = tried.fit(
+                Batch { learned, online: None, target: None },
+                0.1,
+                &mut |outputs, gradient| {
+                    assert_eq!(outputs.learned[0].is_nan(), learned.floats[0].is_nan());
+                    gradient.fill(slope);
+                    proceed
+                },
+            );
+            assert_eq!(norm, None);
+        }
+        assert_eq!(advance(&mut tried, architecture), advance(&mut spared, architecture));
+        assert!(state(&tried) == state(&spared));
+    }
+}
+
+#[test]
+fn no_rows_are_no_work() {
+    for architecture in &large() {
+        let parameters = cases::parameters(&mut cases::random(3), architecture);
+        let mut learner = Learner::new(architecture, cases::training(ADAM, 2), &parameters);
+        let learned = Inputs { rows: 0, floats: &[], bytes: &[] };
+        learner.predict(learned, &mut []);
+        assert_eq!(
+            learner.fit(Batch { learned, online: None, target: None }, 0.1, &mut |_, _| true),
+            Some(0.0)
+        );
+        assert!(learner.read(Part::Online) == parameters);
+    }
+}
+
+#[test]
+fn noise_is_a_signed_root_of_a_normal_and_follows_its_three_arguments() {
+    let architecture = Architecture { noisy: true, ..cases::dense(20_000, &[6], &[1, 4]) };
+    let draw = |seed, updates, part| {
+        let mut factors = vec![9.0];
+        noise(&architecture, seed, updates, part, &mut factors);
+        factors
+    };
+    let factors = draw(1, 5, Part::Online);
+    assert_eq!(factors.len(), (20_000 + 6) + (3 + 1) + (3 + 4));
+    assert_eq!(factors, draw(1, 5, Part::Online));
+    let mean = |power| factors.iter().map(|factor| factor.powi(power)).sum::<f32>() / 20_017.0;
+    // E|x| = √(2/π) and E[x²] = 1.
+    cases::assert_close(&[mean(1), mean(2), mean(4)], &[0.0, 0.7979, 1.0], 0.02, &"moments");
+    for other in [draw(2, 5, Part::Online), draw(1, 6, Part::Online), draw(1, 5, Part::Target)] {
+        let correlation = factors.iter().zip(other).map(|(a, b)| a * b).sum::<f32>() / 20_017.0;
+        assert!(correlation.abs() < 0.03);
+    }
+}
+
+#[test]
+fn a_team_runs_each_task_once_and_survives_a_panic() {
+    let mut team = Team::new(4);
+    let failure = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        team.for_each(4, 0..8, |task| assert_ne!(task, 5));
+    }));
+    assert!(failure.is_err());
+    for round in 0..3000 {
+        let mut counts = vec![0; round % 300];
+        team.for_each(1 + round % 5, counts.iter_mut(), |count| *count += 1);
+        assert!(counts.iter().all(|&count| count == 1));
+    }
+}
