@@ -47,6 +47,14 @@ impl Error {
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
+
+    /// Names the file whose content was refused.
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        match self {
+            Self::Input(reason) => Self::Input(format!("{}: {reason}", path.display())),
+            other => other,
+        }
+    }
 }
 
 /// Returns an [`Error::Input`] with a formatted message.

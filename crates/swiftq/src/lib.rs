@@ -1,9 +1,42 @@
-//! Fast deep Q-learning.
+//! Fast deep Q-learning, from a Q-table to Double DQN, Rainbow and PQN.
+//!
+//! An [`Agent`] learns in an environment: a built-in one, or your own [`Env`]. [`Options`] name an
+//! algorithm or change a setting, and with none swiftq chooses. What was learned is a [`Policy`].
+//!
+//! ```no_run
+//! use swiftq::{Agent, Options, Policy};
+//!
+//! let mut agent = Agent::new("cartpole", &Options::new().seed(0))?;
+//! agent.learn(50_000)?;
+//! println!("mean return {}", agent.evaluate(100)?.mean);
+//! agent.save("policy.safetensors")?;
+//!
+//! let action = Policy::load("policy.safetensors")?.predict(&[0.0, 0.1, 0.0, -0.1])?;
+//! # Ok::<(), swiftq::Error>(())
+//! ```
 
+mod actor;
+mod agent;
+mod capacity;
+mod clock;
 pub mod env;
 mod error;
+mod head;
+mod input;
+mod memory;
+pub mod options;
+mod policy;
+mod q;
 mod random;
+pub mod run;
+mod storage;
+mod target;
+mod train;
 
-pub use env::{Env, Observation, Space, Step};
+pub use agent::{Agent, Checkpoint, Event};
+pub use env::{Env, Obs, Observation, Space, Step};
 pub use error::{EnvError, Error, Result};
+pub use options::Options;
+pub use policy::{Player, Policy, Protocol};
 pub use random::Rng;
+pub use run::{Evaluation, Evaluator};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Frame, Observation, Space, Step};
 use crate::Result;
+use crate::error::refuse;
 
 /// What is known of an environment before it runs. Saved files record it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,23 @@ impl EnvSpec {
             atari: None,
             map: None,
         }
+    }
+
+    /// Refuses to use `what`, which was made for this environment, on one with other spaces.
+    pub(crate) fn check_same_spaces(&self, other: &Self, what: &str) -> Result<()> {
+        let spaces = [
+            ("observations", &self.observation_space, &other.observation_space),
+            ("actions", &self.action_space, &other.action_space),
+        ];
+        if let Some((kind, own, given)) = spaces.into_iter().find(|(_, own, given)| own != given) {
+            let name = self.name.as_deref().unwrap_or("the environment that it learned on");
+            let bounds =
+                if own.to_string() == given.to_string() { " with other bounds" } else { "" };
+            refuse!(
+                "the {what} is for {kind} in {own}, but this environment has {given}{bounds}; use {name}"
+            );
+        }
+        Ok(())
     }
 }
 

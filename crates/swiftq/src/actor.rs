@@ -1,0 +1,137 @@
+//! Each lane's recent frames, and epsilon-greedy choice among its legal actions.
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use crate::Rng;
+use crate::env::{Obs, Observation};
+use crate::target::{best_action, is_legal};
+
+/// The latest frames of an episode, oldest first, with the newest one's mask.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct History(Observation);
+
+impl History {
+    /// Begins an episode, with `stack` copies of its first frame.
+    #[inline]
+    pub(crate) fn start(&mut self, obs: Obs<'_>, stack: usize) {
+        self.0.clear();
+        self.0.append(obs);
+        (1..stack).for_each(|_| self.0.append(Obs { mask: &[], ..obs }));
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, obs: Obs<'_>) {
+        self.0.values.drain(..obs.values.len());
+        self.0.bytes.drain(..obs.bytes.len());
+        self.0.mask.clear();
+        self.0.append(obs);
+    }
+
+    #[inline]
+    pub(crate) fn stacked(&self) -> Obs<'_> {
+        self.0.view()
+    }
+
+    /// The newest frame, given the values and bytes in one.
+    #[inline]
+    pub(crate) fn newest(&self, (values, bytes): (usize, usize)) -> Obs<'_> {
+        let all = self.stacked();
+        Obs {
+            values: &all.values[all.values.len() - values..],
+            bytes: &all.bytes[all.bytes.len() - bytes..],
+            ..all
+        }
+    }
+}
+
+/// One lane's player.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Actor {
+    pub(crate) history: History,
+    /// The steps taken in the open episode, or `None` between episodes.
+    pub(crate) age: Option<u64>,
+    /// The latest action.
+    pub(crate) action: usize,
+    /// The further steps for which a random action is kept.
+    repeats: u64,
+    rng: Rng,
+}
+
+impl Actor {
+    pub(crate) fn new(rng: Rng) -> Self {
+        Self { history: History::default(), age: None, action: 0, repeats: 0, rng }
+    }
+
+    #[inline]
+    pub(crate) fn start(&mut self, obs: Obs<'_>, stack: usize) {
+        self.history.start(obs, stack);
+        (self.age, self.repeats) = (Some(0), 0);
+    }
+
+    /// Tosses this lane's coin. If it says to explore, takes a random legal action and returns true.
+    ///
+    /// The action is kept for at least n steps with chance 1/n, up to `max_repeat`. Long runs of
+    /// one action reach places that dithering does not (Dabney et al. 2021).
+    #[inline]
+    pub(crate) fn explore(&mut self, epsilon: f64, max_repeat: u64, actions: usize) -> bool {
+        let mask = self.history.stacked().mask;
+        if self.repeats > 0 && is_legal(mask, self.action) {
+            self.repeats -= 1;
+            return true;
+        }
+        self.repeats = 0;
+        if self.rng.random::<f64>() >= epsilon {
+            return false;
+        }
+        self.action = if mask.is_empty() {
+            self.rng.random_range(0..actions as u32) as usize
+        } else {
+            any_of((0..actions).filter(|&action| mask[action]), &mut self.rng)
+        };
+        if max_repeat > 1 {
+            self.repeats = ((1.0 - self.rng.random::<f64>()).recip() as u64).min(max_repeat) - 1;
+        }
+        true
+    }
+
+    /// Takes the legal action with the greatest of these finite values, breaking ties at random.
+    #[inline]
+    pub(crate) fn exploit(&mut self, values: &[f32]) {
+        let mask = self.history.stacked().mask;
+        let best = values[best_action(values, mask).unwrap_or(0)];
+        let tied =
+            (0..values.len()).filter(|&action| values[action] == best && is_legal(mask, action));
+        self.action = any_of(tied, &mut self.rng);
+    }
+}
+
+#[inline]
+fn any_of(mut actions: impl Iterator<Item = usize> + Clone, rng: &mut Rng) -> usize {
+    let count = actions.clone().count() as u32;
+    actions.nth(if count > 1 { rng.random_range(0..count) as usize } else { 0 }).unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    fn counts(mut choose: impl FnMut(&mut Actor)) -> [usize; 4] {
+        let (mut actor, mut counts) = (Actor::new(Rng::seed_from_u64(0)), [0; 4]);
+        actor.start(Obs { values: &[0.0], bytes: &[], mask: &[true, false, true, true] }, 1);
+        for _ in 0..3000 {
+            choose(&mut actor);
+            counts[actor.action] += 1;
+        }
+        counts.map(|count: usize| (count + 125) / 250)
+    }
+
+    #[test]
+    fn random_actions_and_ties_are_spread_evenly_over_the_legal_ones() {
+        assert_eq!(counts(|actor| assert!(actor.explore(1.0, 1, 4))), [4, 0, 4, 4]);
+        assert_eq!(counts(|actor| actor.exploit(&[0.0; 4])), [4, 0, 4, 4]);
+        assert_eq!(counts(|actor| actor.exploit(&[1.0, 9.0, 0.0, 1.0])), [6, 0, 0, 6]);
+    }
+}

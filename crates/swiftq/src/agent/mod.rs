@@ -1,0 +1,460 @@
+//! The agent: the loop, with its environment, its metrics and its policy.
+
+mod checkpoint;
+mod manual;
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+pub use checkpoint::Checkpoint;
+use serde::{Deserialize, Serialize};
+
+use crate::env::{
+    AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Obs, Purpose, Request, Space,
+};
+use crate::error::refuse;
+use crate::options::plan::{Model, Plan};
+use crate::options::{Budget, Settings};
+use crate::policy::{Description, Protocol};
+use crate::random::Stream;
+use crate::run::{self, Evaluation, Evaluator, Finding, Interrupt, Log, Metrics, Pacer};
+use crate::train::Trainer;
+use crate::{Error, Options, Policy, Result, head};
+
+/// The rows of metrics between copies of the policy that are kept in case learning diverges.
+const ROWS_PER_FALLBACK: usize = 10;
+
+/// Something that learns to act in an environment.
+///
+/// ```
+/// let mut agent = swiftq::Agent::new("grid3x3", &swiftq::Options::new().preset("tabular").seed(0))?;
+/// agent.learn(5_000)?;
+/// println!("{}", agent.evaluate(10)?.mean);
+/// # Ok::<(), swiftq::Error>(())
+/// ```
+pub struct Agent {
+    spec: EnvSpec,
+    settings: Settings,
+    /// The user's options, until the first step fixes a budget that they left open.
+    provisional: Option<Options>,
+    trainer: Trainer,
+    history: RunHistory,
+    source: Option<Arc<dyn EnvSource>>,
+    lanes: Option<Box<dyn Lanes>>,
+    /// Whether the lanes are in the episodes that the trainer believes them to be in.
+    in_step: bool,
+    results: Vec<LaneStep>,
+    best: Option<(f64, Policy)>,
+    current: OnceLock<Policy>,
+    fallback: Option<Policy>,
+    /// Why learning cannot go on.
+    diverged: Option<String>,
+    interrupt: Option<Interrupt>,
+}
+
+/// What has happened around the loop.
+#[derive(Default, Serialize, Deserialize)]
+struct RunHistory {
+    log: Log,
+    restarts: u64,
+    /// The step of the latest resume that could not restore the environment.
+    episodes_closed_at: Option<u64>,
+    /// Whether `act` is waiting for `observe`.
+    acted: bool,
+}
+
+/// Why a callback is being called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A row was added to [`Agent::metrics`]. These come at the same steps in every run.
+    Row,
+    /// About a twentieth of a second has passed.
+    Tick,
+}
+
+impl Agent {
+    /// An untrained agent for a built-in environment, a text map or an [`Env`](crate::Env).
+    pub fn new(env: impl IntoEnvSource, options: &Options) -> Result<Self> {
+        let source = env.into_source()?;
+        Self::configure(source.spec().clone(), Some(source), options.clone(), Budget::Unknown)
+    }
+
+    /// An untrained agent with no environment, for [`act`](Self::act) and [`observe`](Self::observe).
+    pub fn from_spaces(
+        observation_space: Space,
+        action_space: Space,
+        options: &Options,
+    ) -> Result<Self> {
+        Self::configure(
+            EnvSpec::new(observation_space, action_space),
+            None,
+            options.clone(),
+            Budget::Unknown,
+        )
+    }
+
+    fn configure(
+        spec: EnvSpec,
+        source: Option<Arc<dyn EnvSource>>,
+        mut options: Options,
+        budget: Budget,
+    ) -> Result<Self> {
+        let fixed_lanes = source.as_ref().map_or(Some(1), |source| source.fixed_lanes());
+        if let Some(lanes) = fixed_lanes.filter(|_| !options.has("n_envs")) {
+            options = options.n_envs(lanes);
+        }
+        let settings = options.resolve_within(&spec, budget)?;
+        let open = budget == Budget::Unknown && !options.has("steps");
+        let provisional = open.then(|| options.seed(settings.seed));
+        let plan = Plan::new(&settings, &spec)?;
+        if !open {
+            plan.check_budget(settings.steps)?;
+        }
+        Self::assemble(spec, source, settings, plan, provisional)
+    }
+
+    fn assemble(
+        spec: EnvSpec,
+        source: Option<Arc<dyn EnvSource>>,
+        settings: Settings,
+        plan: Plan,
+        provisional: Option<Options>,
+    ) -> Result<Self> {
+        if let Some(lanes) = source
+            .as_ref()
+            .and_then(|source| source.fixed_lanes())
+            .filter(|&lanes| lanes != plan.lanes)
+        {
+            refuse!(
+                "`n_envs` is {}, but the environment given has {lanes} and cannot be copied; give its id, a \
+                 function that makes one, or a vector environment of that size",
+                plan.lanes
+            );
+        }
+        Ok(Self {
+            results: vec![LaneStep::default(); plan.lanes],
+            trainer: Trainer::new(plan)?,
+            spec,
+            settings,
+            provisional,
+            history: RunHistory::default(),
+            source,
+            lanes: None,
+            in_step: false,
+            best: None,
+            current: OnceLock::new(),
+            fallback: None,
+            diverged: None,
+            interrupt: None,
+        })
+    }
+
+    /// Learns for this many more steps, or up to one more for each further lane.
+    ///
+    /// Unless the `steps` option was given, the first call also sets the budget that the schedules
+    /// span. Learning goes on past the budget with their final values.
+    pub fn learn(&mut self, steps: u64) -> Result<()> {
+        self.learn_with(steps, |_, _| Ok(ControlFlow::Continue(())))
+    }
+
+    /// [`learn`](Self::learn), with a callback that can watch the run, save it or stop it.
+    /// Stopping and then going on gives the same result as not stopping.
+    pub fn learn_with(
+        &mut self,
+        steps: u64,
+        mut callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        if steps == 0 && self.steps() == 0 {
+            return Ok(());
+        }
+        self.fix_budget(steps)?;
+        let (until, mut pacer) = (self.steps().saturating_add(steps), Pacer::new());
+        loop {
+            self.start_lanes()?;
+            let goal = until.min(self.history.log.next_step(&self.settings));
+            let mut lanes = self.lanes.take().expect("the lanes have been started");
+            let reached = self
+                .train(|trainer, results| trainer.run(&mut *lanes, results, goal, || pacer.due()));
+            self.lanes = Some(lanes);
+            let event =
+                if reached? { self.log_if_due()?.then_some(Event::Row) } else { Some(Event::Tick) };
+            if let (Some(Event::Tick), Some(interrupt)) = (event, &self.interrupt) {
+                interrupt()?;
+            }
+            let stopped = event
+                .map(|event| callback(self, event))
+                .transpose()?
+                .is_some_and(|flow| flow.is_break());
+            if stopped || (event != Some(Event::Tick) && self.steps() >= until) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Chooses the settings again, now that the budget is known.
+    fn fix_budget(&mut self, steps: u64) -> Result<()> {
+        if let Some(options) = self.provisional.clone() {
+            let fixed = Self::configure(
+                self.spec.clone(),
+                self.source.clone(),
+                options,
+                Budget::FirstCall(steps),
+            )?;
+            *self = Self { interrupt: self.interrupt.take(), ..fixed };
+        }
+        Ok(())
+    }
+
+    /// Runs `work`, and notes what its failure means for later calls.
+    fn train<T>(
+        &mut self,
+        work: impl FnOnce(&mut Trainer, &mut [LaneStep]) -> Result<T>,
+    ) -> Result<T> {
+        self.check_not_diverged()?;
+        if self.fallback.is_none() && self.trainer.state.masked.is_some() {
+            self.keep_fallback()?;
+        }
+        self.current.take();
+        let start = Instant::now();
+        let result = work(&mut self.trainer, &mut self.results);
+        self.history.log.seconds += start.elapsed().as_secs_f64();
+        self.in_step &= result.is_ok();
+        if let Err(Error::Diverged(reason)) = &result {
+            self.diverged = Some(reason.clone());
+            if let Some(fallback) = &self.fallback {
+                self.diverged = Some(format!(
+                    "{reason}. The agent keeps its policy of step {}",
+                    fallback.protocol().steps
+                ));
+                self.current = fallback.clone().into();
+            }
+            self.check_not_diverged()?;
+        }
+        result
+    }
+
+    fn check_not_diverged(&self) -> Result<()> {
+        self.diverged.clone().map_or(Ok(()), |reason| Err(Error::Diverged(reason)))
+    }
+
+    /// Keeps the policy for use after a divergence, unless it is on the brink of one itself.
+    fn keep_fallback(&mut self) -> Result<()> {
+        if matches!(self.trainer.plan.model, Model::Network { .. }) && self.policy_is_sound()? {
+            self.fallback = Some(self.policy()?.clone());
+        }
+        Ok(())
+    }
+
+    /// Whether the first lane's latest observation gets values that can be learned from.
+    fn policy_is_sound(&self) -> Result<bool> {
+        let (policy, obs) = (self.policy()?, self.trainer.state.actors[0].history.stacked());
+        let limit = head::LARGEST_ERROR * self.trainer.q.scales.unit();
+        let sound = |values: Vec<f32>| values.iter().all(|value| value.abs() < limit);
+        Ok(self.steps() == 0 || policy.q_values(obs).is_ok_and(sound))
+    }
+
+    fn request(&self) -> Request {
+        let Protocol { time_limit, atari, .. } = self.protocol();
+        Request { purpose: Purpose::Train, lanes: self.settings.n_envs, time_limit, atari }
+    }
+
+    fn open_lanes(&mut self) -> Result<&mut Box<dyn Lanes>> {
+        let lanes = match (self.lanes.take(), &self.source) {
+            (Some(lanes), _) => Some(lanes),
+            (None, Some(source)) => source.open(self.request())?,
+            (None, None) => refuse!(
+                "this agent has no environment; drive it with `act` and `observe`, or give it one"
+            ),
+        };
+        match lanes.filter(|lanes| lanes.count() == self.settings.n_envs) {
+            Some(lanes) => Ok(self.lanes.insert(lanes)),
+            None => {
+                refuse!("the environment did not give the {} lanes asked for", self.settings.n_envs)
+            }
+        }
+    }
+
+    /// Begins new episodes, unless the lanes can go on with their open ones.
+    fn start_lanes(&mut self) -> Result<()> {
+        if self.in_step {
+            return Ok(());
+        }
+        let seed = Stream::Environment(self.history.restarts).seed(self.settings.seed);
+        let mut results = vec![LaneStep::default(); self.settings.n_envs];
+        self.open_lanes()?.reset(seed, &mut results)?;
+        self.trainer.abandon_episodes();
+        self.train(|trainer, _| trainer.remember(&results))?;
+        (self.results, self.in_step, self.history.acted) = (results, true, false);
+        self.history.restarts += 1;
+        Ok(())
+    }
+
+    fn log_if_due(&mut self) -> Result<bool> {
+        let log = &self.history.log;
+        if self.steps() < log.next_step(&self.settings) {
+            return Ok(false);
+        }
+        let (mut row, every) = (self.progress(), self.settings.eval_interval);
+        if every > 0 && row.steps / every > log.last_step() / every && self.source.is_some() {
+            let score = self.evaluate(self.settings.eval_episodes)?.mean;
+            if self.best.as_ref().is_none_or(|(best, _)| score >= *best) {
+                self.best = Some((score, self.policy()?.clone()));
+            }
+            row.eval_return = Some(score);
+        }
+        self.trainer.state.tally.interval = Default::default();
+        self.history.log.rows.push(row);
+        if self.history.log.rows.len().is_multiple_of(ROWS_PER_FALLBACK) {
+            self.keep_fallback()?;
+        }
+        Ok(true)
+    }
+
+    fn protocol(&self) -> Protocol {
+        let s = &self.settings;
+        Protocol {
+            steps: self.steps(),
+            gamma: s.gamma,
+            clipped_rewards: s.clip_rewards,
+            time_limit: (s.max_episode_steps > 0).then_some(s.max_episode_steps),
+            atari: self
+                .spec
+                .atari
+                .map(|_| AtariProtocol { sticky_actions: s.sticky_actions, noop_max: s.noop_max }),
+            eval_epsilon: s.eval_epsilon,
+        }
+    }
+
+    /// The greedy policy as it stands. A clone of it does not change with further learning.
+    #[inline]
+    pub fn policy(&self) -> Result<&Policy> {
+        if let Some(policy) = self.current.get() {
+            return Ok(policy);
+        }
+        let Trainer { plan, q, state, .. } = &self.trainer;
+        let description = Description {
+            env: self.spec.clone(),
+            protocol: self.protocol(),
+            frame_stack: self.settings.frame_stack,
+            image_layout: self.settings.image_layout,
+            masked: state.masked == Some(true),
+            architecture: match &plan.model {
+                Model::Network { architecture, .. } => Some(architecture.clone()),
+                Model::Table { .. } => None,
+            },
+            head: plan.head,
+            value_unit: q.scales.unit(),
+        };
+        let parameters = q.function.policy()?;
+        let policy = match &self.fallback {
+            Some(fallback) if !parameters.iter().all(|parameter| parameter.is_finite()) => {
+                fallback.clone()
+            }
+            _ => Policy::new(
+                description,
+                plan.encoder.clone(),
+                q.scales.scaling().cloned(),
+                parameters,
+            ),
+        };
+        Ok(self.current.get_or_init(|| policy))
+    }
+
+    /// The best legal action. See [`Policy::predict`].
+    pub fn predict<'a>(&self, obs: impl Into<Obs<'a>>) -> Result<usize> {
+        self.policy()?.predict(obs)
+    }
+
+    /// The value of each action. See [`Policy::q_values`].
+    pub fn q_values<'a>(&self, obs: impl Into<Obs<'a>>) -> Result<Vec<f32>> {
+        self.policy()?.q_values(obs)
+    }
+
+    /// Writes the policy to a file. [`checkpoint`](Self::checkpoint) saves the whole agent.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.policy()?.save(path)
+    }
+
+    /// Scores the policy over this many episodes, on copies of the environment where it has them.
+    pub fn evaluate(&mut self, episodes: usize) -> Result<Evaluation> {
+        self.evaluate_with(&Evaluator::new(episodes))
+    }
+
+    /// [`evaluate`](Self::evaluate), with more choices.
+    pub fn evaluate_with(&mut self, evaluator: &Evaluator) -> Result<Evaluation> {
+        let (policy, time_limit) = (self.policy()?.clone(), self.spec.time_limit);
+        let evaluator = evaluator.or(self.settings.seed, self.interrupt.as_ref());
+        let request = evaluator.request(&policy)?;
+        if let Some(mut lanes) =
+            self.source.as_ref().map(|source| source.open(request)).transpose()?.flatten()
+        {
+            return evaluator.play(&policy, &mut *lanes, time_limit);
+        }
+        self.in_step = false;
+        evaluator.play(&policy, &mut **self.open_lanes()?, time_limit)
+    }
+
+    /// Has `interrupt` asked, during learning and evaluation, whether to stop.
+    pub fn set_interrupt(&mut self, interrupt: Interrupt) {
+        self.interrupt = Some(interrupt);
+    }
+
+    /// The environment that it learns.
+    pub fn env(&self) -> &EnvSpec {
+        &self.spec
+    }
+
+    /// The settings in force. Where swiftq chooses, they are final once learning has begun.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The steps taken so far, over all lanes.
+    pub fn steps(&self) -> u64 {
+        self.trainer.state.clock.steps
+    }
+
+    /// How the run stands now.
+    pub fn progress(&self) -> Metrics {
+        self.history.log.current(&self.trainer)
+    }
+
+    /// How the run stood at regular steps.
+    pub fn metrics(&self) -> &[Metrics] {
+        &self.history.log.rows
+    }
+
+    /// The best score of the evaluations that `eval_interval` asks for, and the policy that got it.
+    pub fn best(&self) -> Option<(f64, &Policy)> {
+        self.best.as_ref().map(|(score, policy)| (*score, policy))
+    }
+
+    /// What its user should know about the run so far, such as why it may not be learning.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = run::findings(&self.trainer, &self.settings, self.metrics());
+        findings
+            .extend(self.history.episodes_closed_at.map(|step| Finding::EpisodesClosed { step }));
+        findings
+    }
+
+    /// The bytes that its memory of transitions takes.
+    pub fn memory_bytes(&self) -> usize {
+        self.trainer.state.memory.bytes()
+    }
+
+    /// The name of the graphics adapter that it runs on, if any.
+    pub fn adapter(&self) -> Option<String> {
+        self.trainer.q.function.adapter()
+    }
+}
+
+impl std::fmt::Debug for Agent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Agent")
+            .field("env", &self.spec.name)
+            .field("steps", &self.steps())
+            .finish_non_exhaustive()
+    }
+}

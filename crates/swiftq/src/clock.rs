@@ -1,0 +1,228 @@
+//! Every schedule. The clock counts real transitions, so the number of lanes changes none of them.
+
+use serde::{Deserialize, Serialize};
+
+/// When things happen in a run.
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule {
+    /// The steps over which the learning rate and the priority correction move.
+    pub(crate) span: u64,
+    pub(crate) learning_starts: u64,
+    pub(crate) cadence: Cadence,
+    /// Updates in each round, or `None` for one for each step since the last round.
+    pub(crate) updates: Option<u64>,
+    pub(crate) sync_interval: Option<u64>,
+    pub(crate) soft_target: bool,
+    /// The first and the last value.
+    pub(crate) epsilon: [f64; 2],
+    pub(crate) decay: Decay,
+    /// The first and the last value.
+    pub(crate) rate: [f64; 2],
+    pub(crate) priority_beta: f64,
+}
+
+/// What separates rounds of updates.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cadence {
+    Steps(u64),
+    Episodes(u64),
+}
+
+/// What epsilon falls over.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Decay {
+    Steps(f64),
+    Episodes(f64),
+}
+
+impl Schedule {
+    /// The earliest step at which an update can be due.
+    pub(crate) fn first_update(&self) -> u64 {
+        match self.cadence {
+            Cadence::Steps(every) => (self.learning_starts / every + 1) * every,
+            Cadence::Episodes(every) => every.max(self.learning_starts + 1),
+        }
+    }
+}
+
+/// Work that has fallen due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Job {
+    Update,
+    MoveTarget,
+}
+
+/// How far a run has come, and what it still owes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Clock {
+    pub(crate) steps: u64,
+    pub(crate) episodes: u64,
+    pub(crate) updates: u64,
+    /// The steps and episodes whose jobs have been handed out or are in `updates_owed`.
+    settled_steps: u64,
+    settled_episodes: u64,
+    last_round: u64,
+    updates_owed: u64,
+    blend_owed: bool,
+}
+
+impl Clock {
+    /// The next job due for the steps taken and for `under_way` more.
+    #[inline]
+    pub(crate) fn next_job(&mut self, schedule: &Schedule, under_way: u64) -> Option<Job> {
+        loop {
+            if std::mem::take(&mut self.blend_owed) {
+                return Some(Job::MoveTarget);
+            } else if self.updates_owed > 0 {
+                self.updates_owed -= 1;
+                self.updates += 1;
+                self.blend_owed = schedule.soft_target;
+                return Some(Job::Update);
+            } else if self.settled_steps < self.steps + under_way {
+                self.settled_steps += 1;
+                if matches!(schedule.cadence, Cadence::Steps(every) if self.settled_steps.is_multiple_of(every))
+                {
+                    self.start_round(schedule);
+                }
+                if schedule
+                    .sync_interval
+                    .is_some_and(|every| self.settled_steps.is_multiple_of(every))
+                {
+                    return Some(Job::MoveTarget);
+                }
+            } else if self.settled_episodes < self.episodes {
+                self.settled_episodes += 1;
+                if matches!(schedule.cadence, Cadence::Episodes(every) if self.settled_episodes.is_multiple_of(every))
+                {
+                    self.start_round(schedule);
+                }
+            } else {
+                return None;
+            }
+        }
+    }
+
+    fn start_round(&mut self, schedule: &Schedule) {
+        if self.settled_steps > schedule.learning_starts {
+            self.updates_owed = schedule.updates.unwrap_or(self.settled_steps - self.last_round);
+        }
+        self.last_round = self.settled_steps;
+    }
+
+    /// The chance of a random action, which is certain during the warm-up.
+    pub(crate) fn epsilon(&self, schedule: &Schedule) -> f64 {
+        match schedule.decay {
+            _ if self.steps < schedule.learning_starts => 1.0,
+            Decay::Steps(span) => along(schedule.epsilon, self.steps, span),
+            Decay::Episodes(span) => along(schedule.epsilon, self.episodes, span),
+        }
+    }
+
+    pub(crate) fn learning_rate(&self, schedule: &Schedule) -> f64 {
+        along(schedule.rate, self.settled_steps, schedule.span as f64)
+    }
+
+    pub(crate) fn priority_beta(&self, schedule: &Schedule) -> f64 {
+        along([schedule.priority_beta, 1.0], self.settled_steps, schedule.span as f64)
+    }
+
+    /// Whether a clock read from a file is one that a run could have reached.
+    pub(crate) fn is_sound(&self, lanes: usize) -> bool {
+        let counts = [self.steps, self.settled_steps, self.updates, self.updates_owed];
+        counts.iter().all(|&count| count < 1 << 60)
+            && self.steps.abs_diff(self.settled_steps) <= lanes as u64
+            && self
+                .episodes
+                .checked_sub(self.settled_episodes)
+                .is_some_and(|owed| owed <= lanes as u64)
+            && self.episodes <= self.steps
+            && self.last_round <= self.settled_steps
+    }
+}
+
+/// A straight line from `first` to `last` over `span`, and flat after it.
+fn along([first, last]: [f64; 2], count: u64, span: f64) -> f64 {
+    if count as f64 >= span { last } else { first + (last - first) * count as f64 / span }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn schedule() -> Schedule {
+        Schedule {
+            span: 1000,
+            learning_starts: 0,
+            cadence: Cadence::Steps(10),
+            updates: Some(1),
+            sync_interval: Some(501),
+            soft_target: false,
+            epsilon: [1.0, 0.1],
+            decay: Decay::Steps(1000.0),
+            rate: [1.0, 0.5],
+            priority_beta: 0.4,
+        }
+    }
+
+    fn jobs(clock: &mut Clock, schedule: &Schedule, lanes: u64, until: u64) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        while clock.steps < until {
+            clock.steps += lanes;
+            jobs.extend(std::iter::from_fn(|| clock.next_job(schedule, 0)));
+        }
+        jobs
+    }
+
+    #[test]
+    fn the_target_period_does_not_drift_with_lanes_or_a_resume() {
+        for lanes in [1, 4] {
+            let syncs = |jobs: Vec<Job>| jobs.iter().filter(|&&job| job == Job::MoveTarget).count();
+            let mut clock = Clock::default();
+            assert_eq!(syncs(jobs(&mut clock, &schedule(), lanes, 5004)), 9);
+            let mut resumed: Clock =
+                serde_json::from_str(&serde_json::to_string(&clock).unwrap()).unwrap();
+            assert_eq!(syncs(jobs(&mut resumed, &schedule(), lanes, 5020)), 1);
+            assert_eq!(resumed.updates, 502);
+        }
+    }
+
+    #[test]
+    fn a_soft_target_moves_after_every_update() {
+        let schedule =
+            Schedule { soft_target: true, sync_interval: None, updates: Some(2), ..schedule() };
+        assert_eq!(
+            jobs(&mut Clock::default(), &schedule, 1, 10),
+            [Job::Update, Job::MoveTarget].repeat(2)
+        );
+    }
+
+    #[test]
+    fn work_done_while_lanes_step_is_not_done_again() {
+        let mut clock = Clock { steps: 8, ..Clock::default() };
+        assert_eq!(clock.next_job(&schedule(), 4), Some(Job::Update));
+        assert_eq!(jobs(&mut clock, &schedule(), 4, 16), []);
+    }
+
+    #[test]
+    fn rounds_can_follow_episodes_and_match_their_length() {
+        let schedule = Schedule { cadence: Cadence::Episodes(1), updates: None, ..schedule() };
+        let mut clock = Clock::default();
+        assert_eq!(jobs(&mut clock, &schedule, 1, 6), []);
+        clock.episodes += 1;
+        assert_eq!(jobs(&mut clock, &schedule, 1, 7), [Job::Update; 7]);
+    }
+
+    #[test]
+    fn values_fall_in_a_line_and_then_stay() {
+        let mut clock = Clock::default();
+        jobs(&mut clock, &schedule(), 1, 500);
+        assert!((clock.epsilon(&schedule()) - 0.55).abs() < 1e-12);
+        assert_eq!(
+            (clock.learning_rate(&schedule()), clock.priority_beta(&schedule())),
+            (0.75, 0.7)
+        );
+        assert_eq!(clock.epsilon(&Schedule { decay: Decay::Episodes(10.0), ..schedule() }), 1.0);
+        jobs(&mut clock, &schedule(), 1, 3000);
+        assert_eq!((clock.epsilon(&schedule()), clock.learning_rate(&schedule())), (0.1, 0.5));
+    }
+}

@@ -1,0 +1,308 @@
+//! From raw observations to the rows that a table or a network reads.
+
+mod check;
+mod role;
+mod scaling;
+
+use std::ops::Range;
+
+pub(crate) use check::check_mask;
+pub(crate) use role::{PICTURE_SIDE, Role};
+pub(crate) use scaling::{Moments, Scaling};
+use swiftq_nn::{Conv, Image, Inputs, Pixels};
+
+use crate::Result;
+use crate::env::{Digit, Obs, Space};
+use crate::error::refuse;
+use crate::options::ImageLayout;
+
+/// The most states in a table, so that a state's number is exact in an `f32`.
+const MAX_STATES: usize = 1 << 24;
+
+/// One leaf of the observation space, and its place in a row.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub(crate) path: String,
+    /// Whether it comes from an observation's `bytes`, and from where in one frame.
+    pub(crate) in_bytes: bool,
+    pub(crate) source: Range<usize>,
+    pub(crate) role: Role,
+    /// Where its first frame goes. Its other frames follow directly.
+    pub(crate) start: usize,
+}
+
+/// Encodes observations. A table's row is its state's number. A network's row has the images as
+/// planes, and then the features, with discrete ones one-hot.
+#[derive(Clone, Debug)]
+pub(crate) struct Encoder {
+    pub(crate) parts: Vec<Part>,
+    pub(crate) stack: usize,
+    pub(crate) table: bool,
+    /// The `values` and `bytes` in one raw frame.
+    pub(crate) frame: (usize, usize),
+    /// The floats and bytes in one row.
+    pub(crate) row: (usize, usize),
+    /// Whether a row is the raw observation as it stands.
+    unchanged: bool,
+}
+
+/// Room for encoded rows.
+#[derive(Default)]
+pub(crate) struct Rows {
+    floats: Vec<f32>,
+    bytes: Vec<u8>,
+}
+
+impl Encoder {
+    pub(crate) fn new(
+        space: &Space,
+        stack: usize,
+        layout: ImageLayout,
+        table: bool,
+    ) -> Result<Self> {
+        space.check(0)?;
+        if table {
+            check_indexable(space)?;
+        }
+        let mut parts = Vec::new();
+        for leaf in space.leaves() {
+            let role = match leaf.space.digits().filter(|_| table) {
+                Some(digits) => Role::Digits(digits),
+                None => Role::of(&leaf, layout)?,
+            };
+            parts.push(Part {
+                path: leaf.path,
+                in_bytes: leaf.in_bytes,
+                source: leaf.range,
+                role,
+                start: 0,
+            });
+        }
+        let mut row = (0usize, 0usize);
+        for images in [true, false] {
+            for part in
+                parts.iter_mut().filter(|part| matches!(part.role, Role::Image { .. }) == images)
+            {
+                let end = if part.stays_bytes() { &mut row.1 } else { &mut row.0 };
+                part.start = *end;
+                *end = end.saturating_add(part.width().saturating_mul(stack));
+            }
+        }
+        if table {
+            row = (1, 0);
+        } else if !(1..=64).contains(&stack) || row.0.max(row.1) > Space::MAX_ELEMENTS {
+            refuse!(
+                "{stack} frames of {space} give a network over {} inputs; use a smaller space",
+                Space::MAX_ELEMENTS
+            );
+        }
+        let unchanged = matches!(parts.as_slice(), [part] if part.is_copied());
+        Ok(Self { parts, stack, table, frame: space.lengths(), row, unchanged })
+    }
+
+    /// The network's image inputs, each read by the `convs` for one frame's shape.
+    pub(crate) fn images(&self, convs: impl Fn([usize; 3]) -> Vec<Conv>) -> Vec<Image> {
+        let image = |part: &Part| match part.role {
+            Role::Image {
+                shape: shape @ [channels, height, width], scale, stays_bytes, ..
+            } => Some(Image {
+                shape: [channels * self.stack, height, width],
+                pixels: if stays_bytes { Pixels::Bytes(scale) } else { Pixels::Floats },
+                convs: convs(shape),
+            }),
+            _ => None,
+        };
+        self.parts.iter().filter_map(image).collect()
+    }
+
+    /// The network's plain inputs.
+    pub(crate) fn features(&self) -> usize {
+        let plain = self.parts.iter().filter(|part| !matches!(part.role, Role::Image { .. }));
+        plain.map(|part| part.width() * self.stack).sum()
+    }
+
+    /// Encodes `rows` stacked observations that have passed [`check`](Self::check).
+    #[inline]
+    pub(crate) fn encode<'a>(
+        &self,
+        raw: Obs<'a>,
+        rows: usize,
+        scaling: Option<&Scaling>,
+        out: &'a mut Rows,
+    ) -> Inputs<'a> {
+        let Rows { floats, bytes } = out;
+        if self.unchanged && scaling.is_none() {
+            return Inputs { rows, floats: raw.values, bytes: raw.bytes };
+        } else if self.unchanged {
+            raw.values.clone_into(floats);
+        } else {
+            floats.clear();
+            floats.resize(rows * self.row.0, 0.0);
+            bytes.resize(rows * self.row.1, 0);
+            for row in 0..rows {
+                let (floats, bytes) =
+                    (&mut floats[row * self.row.0..], &mut bytes[row * self.row.1..]);
+                for frame in 0..self.stack {
+                    let index = row * self.stack + frame;
+                    let (values, pixels) =
+                        (&raw.values[index * self.frame.0..], &raw.bytes[index * self.frame.1..]);
+                    self.encode_frame(values, pixels, frame, floats, bytes);
+                }
+            }
+        }
+        if let Some(scaling) = scaling {
+            scaling.apply(floats);
+        }
+        Inputs { rows, floats, bytes: if self.unchanged { raw.bytes } else { bytes } }
+    }
+
+    #[inline]
+    fn encode_frame(
+        &self,
+        values: &[f32],
+        pixels: &[u8],
+        frame: usize,
+        floats: &mut [f32],
+        bytes: &mut [u8],
+    ) {
+        for part in &self.parts {
+            let source = part.source.clone();
+            if part.stays_bytes() {
+                part.copy(
+                    &pixels[source],
+                    &mut bytes[part.start + frame * part.source.len()..],
+                    |byte| byte,
+                );
+            } else if part.in_bytes {
+                self.encode_floats(part, &pixels[source], frame, floats);
+            } else {
+                self.encode_floats(part, &values[source], frame, floats);
+            }
+        }
+    }
+
+    #[inline]
+    fn encode_floats<T: Copy + Into<f32>>(
+        &self,
+        part: &Part,
+        source: &[T],
+        frame: usize,
+        row: &mut [f32],
+    ) {
+        let offset = |digit: &Digit, value: T| (value.into() as i64 - digit.start) as usize;
+        match &part.role {
+            Role::Digits(digits) if self.table => {
+                let append = |state, (digit, &value): (&Digit, &T)| {
+                    state * digit.size + offset(digit, value)
+                };
+                row[0] = digits.iter().zip(source).fold(row[0] as usize, append) as f32;
+            }
+            Role::Digits(digits) => {
+                let mut start = part.start + frame * part.width();
+                for (digit, &value) in digits.iter().zip(source) {
+                    row[start + offset(digit, value)] = 1.0;
+                    start += digit.size;
+                }
+            }
+            role => {
+                let scale = if let Role::Image { scale, .. } = role { *scale } else { 1.0 };
+                part.copy(source, &mut row[part.start + frame * source.len()..], |value| {
+                    value.into() * scale
+                });
+            }
+        }
+    }
+}
+
+impl Part {
+    /// The inputs that one frame of it gives a network.
+    pub(crate) fn width(&self) -> usize {
+        match &self.role {
+            Role::Digits(digits) => digits.iter().map(|digit| digit.size).sum(),
+            _ => self.source.len(),
+        }
+    }
+
+    fn stays_bytes(&self) -> bool {
+        matches!(self.role, Role::Image { stays_bytes: true, .. })
+    }
+
+    fn is_copied(&self) -> bool {
+        match self.role {
+            Role::Numbers | Role::Flags => !self.in_bytes,
+            Role::Digits(_) => false,
+            Role::Image { interleaved, stays_bytes, .. } => {
+                interleaved == 1 && stays_bytes == self.in_bytes
+            }
+        }
+    }
+
+    /// Copies one frame, putting an image's channels first.
+    #[inline]
+    fn copy<T: Copy, U>(&self, source: &[T], out: &mut [U], convert: impl Fn(T) -> U) {
+        let Role::Image {
+            interleaved: interleaved @ 2.., shape: [channels, height, width], ..
+        } = self.role
+        else {
+            return out.iter_mut().zip(source).for_each(|(out, &value)| *out = convert(value));
+        };
+        for (channel, plane) in out.chunks_exact_mut(height * width).take(channels).enumerate() {
+            let (picture, colour) = (channel / interleaved, channel % interleaved);
+            let pixels = source[picture * interleaved * plane.len()..].chunks_exact(interleaved);
+            plane.iter_mut().zip(pixels).for_each(|(out, pixel)| *out = convert(pixel[colour]));
+        }
+    }
+}
+
+fn check_indexable(space: &Space) -> Result<()> {
+    let cure = "use a network, such as the default or the preset `dqn`";
+    if let Some(leaf) = space.leaves().iter().find(|leaf| leaf.space.digits().is_none()) {
+        refuse!(
+            "a table needs a finite space, but `{}` is {}, whose values cannot be counted; {cure}",
+            leaf.path,
+            leaf.space
+        );
+    }
+    if space.count().is_none_or(|states| states > MAX_STATES) {
+        refuse!("a table can index {MAX_STATES} states, and {space} has more; {cure}");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_has_planes_and_then_features_with_frames_side_by_side() {
+        let space = Space::Dict(vec![
+            ("kind".into(), Space::Discrete { n: 3, start: -1 }),
+            ("board".into(), Space::floats(&[1, 2, 2])),
+            ("ram".into(), Space::bytes(&[1])),
+        ]);
+        let encoder = Encoder::new(&space, 2, ImageLayout::ChannelsLast, false).unwrap();
+        let raw = Obs {
+            values: &[-1.0, 1.0, 2.0, 3.0, 4.0, 1.0, 5.0, 6.0, 7.0, 8.0],
+            bytes: &[200, 9],
+            mask: &[],
+        };
+        let expected = [1., 3., 2., 4., 5., 7., 6., 8., 1., 0., 0., 0., 0., 1., 200., 9.];
+        assert_eq!(encoder.encode(raw, 1, None, &mut Rows::default()).floats, expected);
+        assert_eq!((encoder.features(), encoder.images(|_| Vec::new())[0].shape), (8, [4, 1, 2]));
+    }
+
+    #[test]
+    fn a_table_numbers_its_states_with_the_last_digit_fastest() {
+        let space = Space::Tuple(vec![
+            Space::Discrete { n: 3, start: 5 },
+            Space::bytes(&[1]),
+            Space::multi_discrete(&[2]),
+        ]);
+        let encoder = Encoder::new(&space, 1, ImageLayout::Auto, true).unwrap();
+        let raw = Obs { values: &[7.0, 1.0], bytes: &[10], mask: &[] };
+        assert_eq!(
+            encoder.encode(raw, 1, None, &mut Rows::default()).floats,
+            [((2 * 256 + 10) * 2 + 1) as f32]
+        );
+    }
+}

@@ -1,0 +1,112 @@
+//! What a network makes of each leaf of an observation space.
+
+use crate::Result;
+use crate::env::{Digit, Element, Leaf, Space};
+use crate::error::refuse;
+use crate::options::ImageLayout;
+
+/// An image with sides at least this long is a picture, and a smaller one is a board.
+pub(crate) const PICTURE_SIDE: usize = 24;
+/// A board with a shorter side than this gains nothing from convolutions.
+const BOARD_SIDE: usize = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Role {
+    /// Features that may be standardised.
+    Numbers,
+    /// Zeros and ones, used as they are.
+    Flags,
+    /// Whole numbers, each one-hot (or a digit of a table's state).
+    Digits(Vec<Digit>),
+    Image {
+        /// `[channels, height, width]` of one frame.
+        shape: [usize; 3],
+        /// How many channels stand together in each raw pixel: 1 where they are planes already.
+        interleaved: usize,
+        /// The factor that brings it into 0 to 1, if it is bytes.
+        scale: f32,
+        /// Pictures and on-off planes do. Other boards become floats, so that they can be standardised.
+        stays_bytes: bool,
+    },
+}
+
+impl Role {
+    pub(crate) fn of(leaf: &Leaf<'_>, layout: ImageLayout) -> Result<Self> {
+        let (plain, top) = match leaf.space {
+            Space::Box { element: Element::Bool, .. } | Space::MultiBinary { .. } => {
+                (Self::Flags, 1)
+            }
+            Space::Box { element: Element::Byte(_, high), .. } => {
+                (Self::Numbers, high.iter().max().map_or(255, |&top| top.clamp(1, 255)))
+            }
+            Space::Box { .. } => (Self::Numbers, 1),
+            discrete => return Ok(Self::Digits(discrete.digits().unwrap_or_default())),
+        };
+        let (shape, interleaved) = match *leaf.space.shape() {
+            _ if layout == ImageLayout::Flat => return Ok(plain),
+            [height, width] if height.min(width) >= PICTURE_SIDE => ([1, height, width], 1),
+            [a, b, c] => match channels_are_last([a, b, c], layout, leaf)? {
+                Some(true) => ([c, a, b], c),
+                Some(false) => ([a, b, c], 1),
+                None => return Ok(plain),
+            },
+            // Frames that the user has stacked.
+            [frames, a, b, c] if b >= PICTURE_SIDE => {
+                match channels_are_last([a, b, c], layout, leaf)? {
+                    Some(true) => ([frames * c, a, b], c),
+                    Some(false) => ([frames * a, b, c], 1),
+                    None => return Ok(plain),
+                }
+            }
+            _ => return Ok(plain),
+        };
+        let stays_bytes = leaf.in_bytes && (top == 1 || shape[1].min(shape[2]) >= PICTURE_SIDE);
+        Ok(Self::Image { shape, interleaved, scale: 1.0 / top as f32, stays_bytes })
+    }
+}
+
+/// Which end the channels are at, or `None` if the array is too small to be an image.
+fn channels_are_last(
+    [a, b, c]: [usize; 3],
+    layout: ImageLayout,
+    leaf: &Leaf<'_>,
+) -> Result<Option<bool>> {
+    if layout != ImageLayout::Auto {
+        return Ok(Some(layout == ImageLayout::ChannelsLast));
+    }
+    let is_image = |height: usize, width: usize| height.min(width) >= BOARD_SIDE;
+    // Channels are the odd side out beside a square, or far fewer than either side.
+    let stands_out = |channels: usize, height: usize, width: usize| {
+        (height == width && channels != height) || 2 * channels <= height.min(width)
+    };
+    Ok(match (is_image(b, c), is_image(a, b)) {
+        (false, false) => None,
+        (first, last) if first != last => Some(last),
+        _ => match (stands_out(a, b, c), stands_out(c, a, b)) {
+            (first, last) if first != last => Some(last),
+            _ => refuse!(
+                "`{}` has the shape [{a}, {b}, {c}], so its channels could be first or last; set \
+                 `image_layout` to channels-first, channels-last or flat",
+                leaf.path
+            ),
+        },
+    })
+}
+
+#[test]
+fn channels_are_found_or_asked_for() {
+    let role = |shape: &[usize]| Role::of(&Space::bytes(shape).leaves()[0], ImageLayout::Auto);
+    let image = |shape: &[usize]| match role(shape).unwrap() {
+        Role::Image { shape, interleaved, .. } => Some((shape, interleaved > 1)),
+        _ => None,
+    };
+    assert_eq!(image(&[210, 160, 3]), Some(([3, 210, 160], true)));
+    assert_eq!(image(&[4, 84, 84]), Some(([4, 84, 84], false)));
+    assert_eq!(image(&[4, 96, 96, 3]), Some(([12, 96, 96], true)));
+    assert_eq!(image(&[84, 84]), Some(([1, 84, 84], false)));
+    assert_eq!(image(&[10, 10, 7]), Some(([7, 10, 10], true)));
+    assert_eq!(image(&[12, 8, 8]), Some(([12, 8, 8], false)));
+    assert_eq!((image(&[4, 4, 8]), image(&[8, 4, 4])), (None, None));
+    assert!(role(&[10, 10, 10]).unwrap_err().to_string().contains("image_layout"));
+    assert!(role(&[6, 7, 8]).is_err());
+}

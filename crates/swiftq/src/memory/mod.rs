@@ -1,0 +1,204 @@
+//! A time-ordered ring of observations for each lane.
+//!
+//! Each observation is stored once, with the transition that leaves it. Frame stacks and n-step
+//! returns are put together on reading, and samplers only choose positions.
+
+mod frames;
+mod priorities;
+mod ring;
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::priorities::Priorities;
+use self::ring::Ring;
+use crate::env::{Obs, Observation};
+use crate::{Error, Result, Rng, capacity};
+
+/// The size of a memory.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    pub(crate) lanes: usize,
+    /// The latest slots of each lane that can be sampled. The last observation of a truncated
+    /// episode takes one too.
+    pub(crate) window: usize,
+    pub(crate) stack: usize,
+    /// The values and bytes in one frame.
+    pub(crate) values: usize,
+    pub(crate) bytes: usize,
+}
+
+/// Where a transition is: its lane, and its count among that lane's slots since the run began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) lane: usize,
+    pub(crate) index: u64,
+}
+
+/// One step, to be stored.
+pub(crate) struct Record<'a> {
+    /// The observation acted on, if it began an episode. Any other is stored already.
+    pub(crate) first_obs: Option<Obs<'a>>,
+    pub(crate) action: usize,
+    pub(crate) reward: f32,
+    /// Whether the discount is zero.
+    pub(crate) stops: bool,
+    /// `None` after a termination.
+    pub(crate) next_obs: Option<Obs<'a>>,
+}
+
+/// One row of a minibatch, but for its observations.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Transition {
+    pub(crate) action: usize,
+    /// The discounted sum of up to n rewards.
+    pub(crate) reward: f32,
+    /// The factor on the value of the next observation.
+    pub(crate) discount: f32,
+    /// Its share of the loss.
+    pub(crate) weight: f32,
+}
+
+/// Transitions read from memory, with their stacked observations end to end.
+#[derive(Default)]
+pub(crate) struct Minibatch {
+    pub(crate) transitions: Vec<Transition>,
+    pub(crate) obs: Observation,
+    /// Includes the legal actions, if there are masks.
+    pub(crate) next_obs: Observation,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Memory {
+    shape: Shape,
+    rings: Vec<Ring>,
+}
+
+impl Shape {
+    /// The slots in a ring: the window, the frames before it and the observation after it.
+    fn slots(&self) -> usize {
+        self.window + self.stack
+    }
+
+    /// The bytes in a slot, with a compressed frame counted as `compressed`.
+    fn slot_bytes(&self, compressed: f64) -> f64 {
+        let frame =
+            if frames::worth_compressing(self.bytes) { compressed } else { self.bytes as f64 };
+        (ring::SLOT_BYTES + 4 * self.values) as f64 + frame
+    }
+
+    /// Refuses a memory that could not fit even if its frames compressed very well.
+    pub(crate) fn check_size(&self, prioritized: bool) -> Result<()> {
+        let tree = if prioritized { priorities::BYTES_PER_SLOT } else { 0.0 };
+        self.require(self.slot_bytes(self.bytes as f64 / 100.0) + tree)
+    }
+
+    fn require(&self, slot_bytes: f64) -> Result<()> {
+        let total = (self.lanes * self.slots()) as f64 * slot_bytes;
+        if capacity::fits(total) {
+            return Ok(());
+        }
+        let mut size = 10f64.powf((capacity::memory() / 2.0 / slot_bytes).log10().floor());
+        while size > 1.0 && !capacity::fits(size * slot_bytes) {
+            size /= 10.0;
+        }
+        let what =
+            format!("a replay of {} steps at {slot_bytes:.0} bytes each", self.lanes * self.window);
+        capacity::require(total, &what, &format!("`buffer_size = {size}` fits"))
+    }
+}
+
+impl Memory {
+    pub(crate) fn new(shape: Shape) -> Self {
+        Self { shape, rings: (0..shape.lanes).map(|_| Ring::default()).collect() }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, lane: usize, record: Record<'_>) -> Position {
+        Position { lane, index: self.rings[lane].push(&self.shape, record) }
+    }
+
+    /// The bytes in use.
+    pub(crate) fn bytes(&self) -> usize {
+        self.rings.iter().map(Ring::bytes).sum()
+    }
+
+    /// Stops a run whose frames, compressing as they have so far, would fill the machine.
+    pub(crate) fn check_growth(&self) -> Result<()> {
+        let stored: usize = self.rings.iter().map(Ring::stored).sum();
+        // Each lane starts with a whole frame, so the first few say nothing about the rest.
+        if stored < 64 * self.shape.lanes && self.bytes() < 1 << 28 {
+            return Ok(());
+        }
+        let slot_bytes = self.bytes() as f64 / stored as f64;
+        if slot_bytes * (self.shape.lanes * self.shape.slots()) as f64 <= 0.9 * capacity::memory() {
+            return Ok(());
+        }
+        self.shape.require(slot_bytes).map_err(|error| {
+            Error::Resource(format!("these observations compress little: {error}"))
+        })
+    }
+
+    /// Whether a transition can be read there.
+    #[inline]
+    pub(crate) fn holds(&self, position: Position) -> bool {
+        self.rings.get(position.lane).is_some_and(|ring| ring.holds(&self.shape, position.index))
+    }
+
+    /// Whether there is nothing to sample.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rings.iter().all(|ring| ring.end() == 0)
+    }
+
+    /// Adds `count` positions, each transition being equally likely.
+    pub(crate) fn sample(&self, count: usize, rng: &mut Rng, positions: &mut Vec<Position>) {
+        let span = self.rings.iter().map(Ring::end).max().unwrap_or(0).min(self.shape.window as u64)
+            as u32;
+        let (lanes, goal) = (self.shape.lanes as u32, positions.len() + count);
+        while positions.len() < goal {
+            let lane = if lanes == 1 { 0 } else { rng.random_range(0..lanes) as usize };
+            let back = u64::from(rng.random_range(0..span)) + 1;
+            let position = Position { lane, index: self.rings[lane].end().wrapping_sub(back) };
+            if self.holds(position) {
+                positions.push(position);
+            }
+        }
+    }
+
+    /// Fills `batch` with the transitions at `positions`, each summing up to `n_steps` rewards.
+    /// With `n_steps` 0, it has no rewards or next observations.
+    pub(crate) fn read(
+        &self,
+        positions: &[Position],
+        n_steps: usize,
+        gamma: f32,
+        batch: &mut Minibatch,
+    ) {
+        batch.transitions.clear();
+        batch.obs.clear();
+        batch.next_obs.clear();
+        for position in positions {
+            self.rings[position.lane].read(&self.shape, position.index, n_steps, gamma, batch);
+        }
+    }
+
+    /// Whether a memory read from a file is one that `fresh` could have grown into.
+    pub(crate) fn is_sound(&self, fresh: &Self, actions: usize, mask: usize) -> bool {
+        self.shape == fresh.shape
+            && self.rings.len() == self.shape.lanes
+            && self.rings.iter().all(|ring| ring.is_sound(&self.shape, actions, mask))
+    }
+
+    /// Whether the lane's last slot is an observation that the next step can start from.
+    pub(crate) fn awaits_step(&self, lane: usize) -> bool {
+        self.rings[lane].awaits_step()
+    }
+
+    /// Every stored float and uncompressed byte observation, for checking.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = Observation> {
+        self.rings.iter().flat_map(|ring| ring.frames(&self.shape))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,245 @@
+//! One lane's slots.
+
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
+use super::frames::{self, Frames};
+use super::{Minibatch, Record, Shape, Transition};
+use crate::env::{Obs, Observation};
+use crate::storage::raw;
+
+pub(super) const SLOT_BYTES: usize = size_of::<Slot>();
+
+/// No transition leaves the slot: it ends a truncated episode, or is the newest.
+const OPEN: u8 = 0;
+/// The next slot holds the next observation.
+const CONTINUES: u8 = 1;
+/// The discount is zero.
+const STOPS: u8 = 2;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Slot {
+    reward: f32,
+    action: u16,
+    kind: u8,
+    /// The slots before it in its episode, up to 255, which is more than any stack.
+    age: u8,
+}
+
+/// Every array grows until it is full, and then wraps.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Ring {
+    /// The slots ever pushed.
+    head: u64,
+    /// One more than the index of the newest transition.
+    end: u64,
+    /// The index that stands at the start of the arrays on the current lap.
+    lap: u64,
+    #[serde(with = "raw")]
+    slots: Vec<Slot>,
+    #[serde(with = "raw")]
+    values: Vec<f32>,
+    #[serde(with = "raw")]
+    masks: Vec<u8>,
+    mask_width: usize,
+    /// Small byte frames are kept here, and large ones in `frames`.
+    #[serde(with = "raw")]
+    bytes: Vec<u8>,
+    frames: Frames,
+}
+
+impl Ring {
+    pub(super) fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub(super) fn stored(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        SLOT_BYTES * self.slots.len()
+            + 4 * self.values.len()
+            + self.masks.len()
+            + self.bytes.len()
+            + self.frames.bytes()
+    }
+
+    pub(super) fn awaits_step(&self) -> bool {
+        self.head > self.end
+    }
+
+    /// Where the slot of this index is in the arrays, found without a division.
+    #[inline]
+    fn place(&self, index: u64) -> usize {
+        let offset = index.wrapping_sub(self.lap) as usize;
+        if index >= self.lap { offset } else { offset.wrapping_add(self.slots.len()) }
+    }
+
+    #[inline]
+    pub(super) fn holds(&self, shape: &Shape, index: u64) -> bool {
+        index < self.end
+            && self.end - index <= shape.window as u64
+            && self.slots[self.place(index)].kind != OPEN
+    }
+
+    /// Stores a step, and gives its index.
+    #[inline]
+    pub(super) fn push(&mut self, shape: &Shape, record: Record<'_>) -> u64 {
+        if let Some(obs) = record.first_obs {
+            self.push_obs(shape, obs, 0);
+        }
+        self.end = self.head;
+        let place = self.place(self.end - 1);
+        let (age, kind) = (self.slots[place].age, if record.stops { STOPS } else { CONTINUES });
+        self.slots[place] = Slot { reward: record.reward, action: record.action as u16, kind, age };
+        if let Some(obs) = record.next_obs {
+            self.push_obs(shape, obs, age.saturating_add(1));
+        }
+        self.end - 1
+    }
+
+    fn push_obs(&mut self, shape: &Shape, obs: Obs<'_>, age: u8) {
+        if self.head - self.lap == shape.slots() as u64 {
+            self.lap = self.head;
+        }
+        let (place, count) = ((self.head - self.lap) as usize, shape.slots());
+        put(
+            &mut self.slots,
+            place,
+            count,
+            [Slot { reward: 0.0, action: 0, kind: OPEN, age }].into_iter(),
+        );
+        put(&mut self.values, place, count, obs.values.iter().copied());
+        self.mask_width = obs.mask.len();
+        put(&mut self.masks, place, count, obs.mask.iter().map(|&legal| legal.into()));
+        self.head += 1;
+        if frames::worth_compressing(shape.bytes) {
+            self.frames.push(obs.bytes, count);
+        } else {
+            put(&mut self.bytes, place, count, obs.bytes.iter().copied());
+        }
+    }
+
+    /// Adds the transition at `index` to `batch`. Its return stops early at a zero discount, at a
+    /// truncation and at the newest observation.
+    #[inline]
+    pub(super) fn read(
+        &self,
+        shape: &Shape,
+        index: u64,
+        n_steps: usize,
+        gamma: f32,
+        batch: &mut Minibatch,
+    ) {
+        let first = self.slots[self.place(index)];
+        let (mut reward, mut discount, mut next) = (0.0, 1.0, index);
+        for _ in 0..n_steps {
+            let slot = self.slots[self.place(next)];
+            if slot.kind == OPEN {
+                break;
+            }
+            reward += discount * slot.reward;
+            if slot.kind == STOPS {
+                // Nothing uses the next observation, but a row must be there.
+                (discount, next) = (0.0, index);
+                break;
+            }
+            (discount, next) = (discount * gamma, next + 1);
+        }
+        batch.transitions.push(Transition {
+            action: first.action.into(),
+            reward,
+            discount,
+            weight: 1.0,
+        });
+        self.stack(shape, index, &mut batch.obs, |_| None);
+        if n_steps == 0 {
+            return;
+        }
+        // The two stacks overlap, and copying a frame is cheaper than decompressing it again.
+        let decoded = &batch.obs.bytes[batch.obs.bytes.len() - shape.stack * shape.bytes..];
+        let shared = |frame: u64| {
+            let slot = (shape.stack - 1).checked_sub(index.checked_sub(frame)? as usize)?;
+            Some(&decoded[slot * shape.bytes..][..shape.bytes])
+        };
+        self.stack(shape, next, &mut batch.next_obs, shared);
+        let mask = &self.masks[self.place(next) * self.mask_width..][..self.mask_width];
+        batch.next_obs.mask.extend(mask.iter().map(|&legal| legal != 0));
+    }
+
+    /// Adds the frames that end at `index`, repeating an episode's first where there are too few.
+    #[inline]
+    fn stack<'a>(
+        &self,
+        shape: &Shape,
+        index: u64,
+        out: &mut Observation,
+        known: impl Fn(u64) -> Option<&'a [u8]>,
+    ) {
+        let age = if shape.stack > 1 { self.slots[self.place(index)].age.into() } else { 0 };
+        for frame in (0..shape.stack as u64).rev().map(|back| index - back.min(age)) {
+            let place = self.place(frame);
+            out.values.extend_from_slice(&self.values[place * shape.values..][..shape.values]);
+            if shape.bytes == 0 {
+                continue;
+            } else if !frames::worth_compressing(shape.bytes) {
+                out.bytes.extend_from_slice(&self.bytes[place * shape.bytes..][..shape.bytes]);
+            } else if let Some(bytes) = known(frame) {
+                out.bytes.extend_from_slice(bytes);
+            } else {
+                self.frames.append(frame, &mut out.bytes);
+            }
+        }
+    }
+
+    pub(super) fn frames(&self, shape: &Shape) -> impl Iterator<Item = Observation> {
+        let single = Shape { stack: 1, ..*shape };
+        (self.head - self.slots.len() as u64..self.head).map(move |index| {
+            let mut obs = Observation::default();
+            self.stack(&single, index, &mut obs, |_| None);
+            obs
+        })
+    }
+
+    pub(super) fn is_sound(&self, shape: &Shape, actions: usize, mask_width: usize) -> bool {
+        let (count, compressed) = (self.slots.len(), frames::worth_compressing(shape.bytes));
+        let sizes = [self.values.len(), self.masks.len(), self.bytes.len()];
+        let widths = [shape.values, mask_width, if compressed { 0 } else { shape.bytes }];
+        let slot_is_sound = |index: u64| {
+            let slot = self.slots[self.place(index)];
+            let closed = slot.kind == STOPS || (slot.kind == CONTINUES && index + 1 < self.head);
+            let expected = if index >= self.end {
+                slot.kind == OPEN
+            } else {
+                closed || (slot.kind == OPEN && index + 1 < self.end)
+            };
+            expected && usize::from(slot.action) < actions && u64::from(slot.age) <= index
+        };
+        self.head < 1 << 60
+            && count as u64 == self.head.min(shape.slots() as u64)
+            && self.lap == self.head.saturating_sub(1) / shape.slots() as u64 * shape.slots() as u64
+            && self.head.checked_sub(self.end).is_some_and(|open| open <= 1)
+            && (count == 0 || self.mask_width == mask_width)
+            && sizes == widths.map(|width| width * count)
+            && (self.head - count as u64..self.head).all(slot_is_sound)
+            && (!compressed
+                || self.frames.is_sound(self.head - count as u64..self.head, shape.bytes))
+    }
+}
+
+/// Writes row number `place` of an array that will have `count` rows.
+#[inline]
+fn put<T>(array: &mut Vec<T>, place: usize, count: usize, row: impl ExactSizeIterator<Item = T>) {
+    let (width, length) = (row.len(), array.len());
+    if place * width < length {
+        array[place * width..].iter_mut().zip(row).for_each(|(old, new)| *old = new);
+    } else {
+        if length + width > array.capacity() {
+            // Doubling stops at the full size, which is what the check on memory allowed for.
+            array.reserve_exact(length.max(width).min(count * width - length));
+        }
+        array.extend(row);
+    }
+}

@@ -1,0 +1,117 @@
+//! Config files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use toml::{Spanned, Value};
+
+use super::resolve::Situation;
+use super::{Options, SCHEMA, Settings, canonical};
+use crate::env::EnvSpec;
+use crate::error::refuse;
+use crate::{Error, Result, storage};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+impl Options {
+    /// Reads a config file: options by name, and optionally `env` and `preset`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = String::from_utf8(storage::read(path, MAX_BYTES)?)
+            .map_err(|_| Error::Input("it is not UTF-8 text; save it as UTF-8".into()));
+        text.and_then(|text| Self::parse(&text)).map_err(|error| error.in_file(path))
+    }
+
+    /// Reads the text of a config file.
+    pub fn parse(text: &str) -> Result<Self> {
+        let text: String = text.lines().map(|line| quote_bare_value(line) + "\n").collect();
+        let line_of =
+            |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
+            let line = line_of(error.span().map_or(0, |span| span.start));
+            Error::Input(format!(
+                "line {line}: {}; write each option as `name = value`",
+                error.message()
+            ))
+        })?;
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        let (mut options, mut seen) = (Self::new(), BTreeSet::new());
+        for (key, value) in entries {
+            let name = canonical(key.get_ref());
+            let result = if seen.insert(name.clone()) {
+                options.set_from_file(&name, value)
+            } else {
+                Err(Error::Input(format!("`{name}` is given twice; remove one")))
+            };
+            result.map_err(|error| {
+                Error::Input(format!("line {}: {error}", line_of(key.span().start)))
+            })?;
+        }
+        Ok(options)
+    }
+
+    /// The text of a config file with these options.
+    pub fn to_toml(&self) -> String {
+        let preset = self.preset.iter().map(|name| ("preset", name.as_str().into()));
+        lines(preset.chain(self.given().map(|(option, value)| (option.name, value.clone()))))
+    }
+
+    fn set_from_file(&mut self, name: &str, value: Value) -> Result<()> {
+        match (name, value) {
+            (_, Value::Table(_)) => refuse!("a config file has no sections; remove `[{name}]`"),
+            ("env", Value::String(env)) => self.env = Some(env),
+            ("env", value) => refuse!("`env` must be a name, not {value}"),
+            (_, value) => self.set(name, value)?,
+        }
+        Ok(())
+    }
+}
+
+fn lines(entries: impl IntoIterator<Item = (&'static str, Value)>) -> String {
+    entries.into_iter().map(|(name, value)| format!("{name} = {value}\n")).collect()
+}
+
+/// Lets a file hold what a flag can, such as `100k` or `dqn`, where TOML would want quotes.
+fn quote_bare_value(line: &str) -> String {
+    let code = line.split('#').next().unwrap_or(line);
+    let bare = |c: char| c.is_alphanumeric() || "_-./:, ".contains(c);
+    match code.split_once('=').map(|(key, value)| (key, value.trim())) {
+        Some((key, value))
+            if !value.is_empty() && value.chars().all(bare) && value.parse::<Value>().is_err() =>
+        {
+            format!("{key}= \"{value}\"")
+        }
+        _ => line.to_owned(),
+    }
+}
+
+impl Settings {
+    /// A config file that repeats a run of these settings on `env`.
+    pub fn to_toml(&self, env: &EnvSpec) -> String {
+        lines(self.entries(env))
+    }
+
+    /// The environment's name, the preset and each option that applies, with its value.
+    pub fn entries(&self, env: &EnvSpec) -> Vec<(&'static str, Value)> {
+        let situation = Situation::of(env, self.image_layout).unwrap_or_default();
+        let preset = self.preset.as_deref().unwrap_or("default");
+        let named = env
+            .name
+            .iter()
+            .map(|name| ("env", name.as_str().into()))
+            .chain([("preset", preset.into())]);
+        let options = SCHEMA.iter().filter(|option| situation.admits(option, self));
+        named.chain(options.map(|option| (option.name, (option.get)(self)))).collect()
+    }
+
+    /// Reads back [`to_toml`](Self::to_toml), consulting no preset, so that a stored run keeps its
+    /// meaning when the defaults change.
+    pub(crate) fn from_toml(text: &str) -> Result<Self> {
+        let options = Options::parse(text)?;
+        let mut settings = Self::neutral();
+        options.apply(&mut settings)?;
+        settings.preset = options.preset.filter(|name| name != "default");
+        Ok(settings)
+    }
+}

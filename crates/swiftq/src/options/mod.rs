@@ -1,0 +1,106 @@
+//! What users type, and how it becomes the settings of a run.
+//!
+//! [`Options`] override a preset, or the recipe that swiftq chooses where none is named. The
+//! result is a [`Settings`], which has a value for everything.
+
+mod file;
+pub(crate) mod plan;
+mod presets;
+mod recipe;
+mod resolve;
+mod schema;
+mod value;
+
+use std::collections::BTreeMap;
+
+pub use presets::{PRESETS, Preset};
+pub(crate) use resolve::Budget;
+pub use schema::{OptionInfo, SCHEMA, Settings};
+pub use toml::Value;
+pub use value::{
+    ConvLayer, Device, Experience, Head, ImageLayout, Init, Loss, Model, Optimizer, TargetNetwork,
+    Unit, parse_count,
+};
+
+use crate::error::{nearest, refuse};
+use crate::{Error, Result};
+
+/// The options that a user has set. Everything else comes from the preset or is chosen.
+///
+/// ```
+/// let options = swiftq::Options::new().preset("double-dqn").seed(0).learning_rate(1e-3);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    env: Option<String>,
+    preset: Option<String>,
+    values: BTreeMap<&'static str, Value>,
+}
+
+impl Options {
+    /// No options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names an algorithm from [`PRESETS`]. The name `default` lets swiftq choose.
+    pub fn preset(mut self, name: &str) -> Self {
+        self.preset = Some(name.to_owned());
+        self
+    }
+
+    /// Sets an option by name, from a value of its type or from text such as `100k` or `64,64`.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        let (name, value) = (canonical(name), value.into());
+        if name == "preset" {
+            let Some(preset) = value.as_str() else {
+                refuse!("`preset` must be a name, not {value}")
+            };
+            presets::find(preset)?;
+            self.preset = Some(preset.to_owned());
+            return Ok(());
+        }
+        let Some(option) = SCHEMA.iter().find(|option| option.name == name) else {
+            let names = SCHEMA.iter().map(|option| option.name).chain(["preset"]);
+            refuse!(
+                "there is no option `{name}`; the nearest is `{}`",
+                nearest(&name, names).unwrap_or_default()
+            );
+        };
+        option.set(&mut Settings::neutral(), &value).map_err(Error::Input)?;
+        self.values.insert(option.name, value);
+        Ok(())
+    }
+
+    /// Whether the option of this name has been set.
+    pub fn has(&self, name: &str) -> bool {
+        self.values.contains_key(name)
+    }
+
+    /// The environment that a config file named.
+    pub fn env(&self) -> Option<&str> {
+        self.env.as_deref()
+    }
+
+    /// These options, with `overrides` taking the place of any that both have.
+    pub fn merge(mut self, overrides: &Self) -> Self {
+        self.env = overrides.env.clone().or(self.env);
+        self.preset = overrides.preset.clone().or(self.preset);
+        self.values.extend(overrides.values.clone());
+        self
+    }
+
+    fn given(&self) -> impl Iterator<Item = (&'static OptionInfo, &Value)> {
+        SCHEMA.iter().filter_map(|option| Some((option, self.values.get(option.name)?)))
+    }
+
+    fn apply(&self, settings: &mut Settings) -> Result<()> {
+        self.given()
+            .try_for_each(|(option, value)| option.set(settings, value))
+            .map_err(Error::Input)
+    }
+}
+
+fn canonical(name: &str) -> String {
+    name.trim().to_lowercase().replace('-', "_")
+}

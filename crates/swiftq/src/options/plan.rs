@@ -1,0 +1,319 @@
+//! Flat settings become types, so that a senseless combination is refused here and cannot be
+//! represented further in.
+
+use swiftq_nn::{Architecture, Training};
+
+use super::{self as options, Device, Settings, TargetNetwork, Unit, recipe};
+use crate::clock::{Cadence, Decay, Schedule};
+use crate::env::EnvSpec;
+use crate::error::refuse;
+use crate::head::{Head, Kind};
+use crate::input::Encoder;
+use crate::random::Stream;
+use crate::{Error, Result, capacity, memory};
+
+/// Everything that the loop needs to know.
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    pub(crate) seed: u64,
+    pub(crate) lanes: usize,
+    pub(crate) encoder: Encoder,
+    pub(crate) model: Model,
+    pub(crate) head: Head,
+    pub(crate) experience: Experience,
+    pub(crate) bootstrap: Bootstrap,
+    pub(crate) schedule: Schedule,
+    pub(crate) memory: memory::Shape,
+    pub(crate) gamma: f32,
+    pub(crate) tau: f32,
+    pub(crate) max_repeat: u64,
+    pub(crate) clip_rewards: bool,
+    pub(crate) terminal_on_life_loss: bool,
+    pub(crate) normalize_observations: bool,
+    pub(crate) normalize_values: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Model {
+    Table {
+        states: usize,
+        twin: bool,
+    },
+    Network {
+        architecture: Architecture,
+        init: swiftq_nn::Init,
+        training: Training,
+        device: Device,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Experience {
+    Online,
+    Replay { batch_size: usize, n_steps: usize, priority_alpha: Option<f32> },
+    Rollout { size: usize, epochs: usize, minibatches: usize, lambda: f32 },
+}
+
+/// Which estimate chooses the next action, and which values it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Bootstrap {
+    /// The online one does both.
+    Online,
+    /// The target network does both.
+    Target,
+    /// The online one chooses, and the target network (or the other table) values.
+    Double,
+    /// Neither: the returns are worked out beforehand.
+    Frozen,
+}
+
+impl Plan {
+    pub(crate) fn new(s: &Settings, env: &EnvSpec) -> Result<Self> {
+        if s.eval_interval > 0 && s.eval_episodes == 0 {
+            refuse!(
+                "`eval_interval` asks for evaluations, but `eval_episodes` is 0; change one of them"
+            );
+        }
+        let table = s.model == options::Model::Table;
+        let encoder = Encoder::new(&env.observation_space, s.frame_stack, s.image_layout, table)?;
+        let (head, experience) = (head(s, env.action_space.actions()?)?, experience(s)?);
+        let plan = Self {
+            seed: s.seed,
+            lanes: s.n_envs,
+            model: if table {
+                self::table(s, env, &head)?
+            } else {
+                network(s, &encoder, &head, experience)?
+            },
+            bootstrap: bootstrap(s)?,
+            schedule: schedule(s, experience)?,
+            memory: memory(s, env, experience),
+            gamma: s.gamma as f32,
+            tau: s.tau as f32,
+            max_repeat: s.exploration_max_repeat,
+            clip_rewards: s.clip_rewards,
+            terminal_on_life_loss: s.terminal_on_life_loss,
+            normalize_observations: s.normalize_observations,
+            normalize_values: s.normalize_values,
+            encoder,
+            head,
+            experience,
+        };
+        plan.memory.check_size(s.prioritized)?;
+        Ok(plan)
+    }
+
+    /// Refuses a budget that ends before the first update.
+    pub(crate) fn check_budget(&self, steps: u64) -> Result<()> {
+        let (first, rollout) =
+            (self.schedule.first_update(), matches!(self.experience, Experience::Rollout { .. }));
+        if first > steps {
+            let cause = if rollout {
+                "`n_envs` or `rollout_steps`"
+            } else {
+                "`learning_starts` or `train_freq`"
+            };
+            refuse!(
+                "the first update would come at step {first}, but the budget is {steps} steps, so nothing would \
+                 be learned; raise `steps`, or lower {cause}"
+            );
+        }
+        Ok(())
+    }
+
+    /// The length of each of the Q-function's buffers.
+    pub(crate) fn parameters(&self) -> usize {
+        match &self.model {
+            Model::Table { states, .. } => states * self.head.actions,
+            Model::Network { architecture, .. } => architecture.parameters(),
+        }
+    }
+}
+
+fn head(s: &Settings, actions: usize) -> Result<Head> {
+    let kind = match s.head {
+        options::Head::Scalar => Kind::Scalar { huber: s.loss == options::Loss::Huber },
+        _ if s.experience == options::Experience::Rollout => {
+            refuse!(
+                "a rollout's λ-returns are single numbers; use `head = scalar` or `experience = replay`"
+            )
+        }
+        options::Head::Quantile => Kind::Quantile { atoms: s.atoms },
+        options::Head::Categorical if s.normalize_values => {
+            refuse!(
+                "a categorical head's range is fixed by `v_min` and `v_max`; turn `normalize_values` off"
+            )
+        }
+        options::Head::Categorical => {
+            Kind::Categorical { atoms: s.atoms, low: s.v_min as f32, high: s.v_max as f32 }
+        }
+    };
+    let head = Head { actions, dueling: s.dueling, kind };
+    head.check()?;
+    Ok(head)
+}
+
+fn experience(s: &Settings) -> Result<Experience> {
+    Ok(match s.experience {
+        options::Experience::Online => Experience::Online,
+        options::Experience::Replay => Experience::Replay {
+            batch_size: s.batch_size,
+            n_steps: s.n_steps,
+            priority_alpha: s.prioritized.then_some(s.priority_alpha as f32),
+        },
+        options::Experience::Rollout => {
+            let size = s.n_envs * s.rollout_steps;
+            if s.minibatches > size {
+                refuse!(
+                    "a rollout of {size} steps cannot fill {} `minibatches`; use at most {size}",
+                    s.minibatches
+                );
+            }
+            Experience::Rollout {
+                size,
+                epochs: s.epochs,
+                minibatches: s.minibatches,
+                lambda: s.q_lambda as f32,
+            }
+        }
+    })
+}
+
+fn bootstrap(s: &Settings) -> Result<Bootstrap> {
+    let target = s.target_network != TargetNetwork::None;
+    Ok(match (s.experience, s.double) {
+        (options::Experience::Rollout, true) => {
+            refuse!("a rollout has one estimate of the values; turn `double` off")
+        }
+        (options::Experience::Rollout, false) => Bootstrap::Frozen,
+        (_, true) if target || s.model == options::Model::Table => Bootstrap::Double,
+        (_, true) => refuse!(
+            "`double` needs a target network; set `target_update_interval` or `tau`, or turn it off"
+        ),
+        (_, false) if target => Bootstrap::Target,
+        (_, false) => Bootstrap::Online,
+    })
+}
+
+fn table(s: &Settings, env: &EnvSpec, head: &Head) -> Result<Model> {
+    let states = env.observation_space.count().unwrap_or(usize::MAX);
+    if s.learning_rate > 1.0 {
+        refuse!("a table's `learning_rate` must be at most 1, not {}", s.learning_rate);
+    }
+    let bytes = states as f64 * head.actions as f64 * if s.double { 16.0 } else { 12.0 };
+    capacity::require(bytes, "the table", "use `model = network`")?;
+    Ok(Model::Table { states, twin: s.double })
+}
+
+fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience) -> Result<Model> {
+    let mut hidden = s.net_arch.clone();
+    if let Some(last) = hidden.last_mut() {
+        *last *= head.groups().len();
+    }
+    let convs = |shape| if s.convs.is_empty() { recipe::convs(shape) } else { s.convs.clone() };
+    let architecture = Architecture {
+        images: encoder
+            .images(|shape| convs(shape).into_iter().map(options::ConvLayer::conv).collect()),
+        features: encoder.features(),
+        hidden,
+        outputs: head.groups(),
+        layer_norm: s.layer_norm,
+        noisy: s.noisy,
+        shared_output_bias: s.shared_output_bias,
+    };
+    architecture
+        .check()
+        .map_err(|reason| Error::Input(format!("{reason}; change `net_arch` or `convs`")))?;
+    let rows = match experience {
+        Experience::Online => 1,
+        Experience::Replay { batch_size, .. } => batch_size,
+        Experience::Rollout { size, minibatches, .. } => size.div_ceil(minibatches),
+    };
+    let cure = "use a smaller `net_arch`, batch or `n_envs`";
+    capacity::require(working_bytes(&architecture, rows.max(s.n_envs)), "the network", cure)?;
+
+    let (epsilon, decay) = (s.optimizer_eps as f32, s.rmsprop_decay as f32);
+    let training = Training {
+        optimizer: match s.optimizer {
+            options::Optimizer::Adam => swiftq_nn::Optimizer::Adam { epsilon },
+            options::Optimizer::RAdam => swiftq_nn::Optimizer::RAdam { epsilon },
+            options::Optimizer::RmsProp => swiftq_nn::Optimizer::RmsProp { decay, epsilon },
+            options::Optimizer::CentredRmsProp => {
+                swiftq_nn::Optimizer::CentredRmsProp { decay, epsilon }
+            }
+            options::Optimizer::Sgd => swiftq_nn::Optimizer::Sgd,
+        },
+        max_grad_norm: (s.max_grad_norm > 0.0).then_some(s.max_grad_norm as f32),
+        target: s.target_network != TargetNetwork::None,
+        noise_seed: Stream::Noise.seed(s.seed),
+        threads: if s.threads > 0 {
+            s.threads.min(capacity::cores().max(2))
+        } else {
+            capacity::cores()
+        },
+    };
+    let init = match s.init {
+        options::Init::FanIn => swiftq_nn::Init::FanIn,
+        options::Init::LeCun => swiftq_nn::Init::LeCun,
+    };
+    Ok(Model::Network { architecture, init, training, device: s.device })
+}
+
+/// A generous estimate: eight copies of the weights, and four of each row's activations.
+fn working_bytes(architecture: &Architecture, rows: usize) -> f64 {
+    let maps = architecture
+        .images
+        .iter()
+        .flat_map(|image| image.shapes())
+        .map(|shape| shape.iter().product());
+    let widths = architecture.hidden.iter().chain(&architecture.outputs).copied();
+    let activations = maps.chain(widths).sum::<usize>() + architecture.features;
+    4.0 * (8.0 * architecture.parameters() as f64 + 4.0 * rows as f64 * activations as f64)
+}
+
+fn schedule(s: &Settings, experience: Experience) -> Result<Schedule> {
+    let (cadence, updates) = match experience {
+        Experience::Online => (Cadence::Steps(1), Some(1)),
+        Experience::Rollout { size, epochs, minibatches, .. } => {
+            (Cadence::Steps(size as u64), Some((epochs * minibatches) as u64))
+        }
+        Experience::Replay { .. } if s.gradient_steps == 0 => {
+            refuse!("with `gradient_steps = 0` nothing would be learned; use 1 or more, or -1")
+        }
+        Experience::Replay { .. } => {
+            let cadence =
+                if s.train_freq_unit == Unit::Step { Cadence::Steps } else { Cadence::Episodes };
+            (cadence(s.train_freq), u64::try_from(s.gradient_steps).ok())
+        }
+    };
+    let decay = match (s.exploration_steps, s.exploration_episodes) {
+        (0, 0) => Decay::Steps(s.exploration_fraction * s.span() as f64),
+        (steps, 0) => Decay::Steps(steps as f64),
+        (0, episodes) => Decay::Episodes(episodes as f64),
+        _ => refuse!("give `exploration_steps` or `exploration_episodes`, not both"),
+    };
+    Ok(Schedule {
+        span: s.span(),
+        learning_starts: s.learning_starts,
+        cadence,
+        updates,
+        sync_interval: (s.target_network == TargetNetwork::Periodic)
+            .then_some(s.target_update_interval),
+        soft_target: s.target_network == TargetNetwork::Soft,
+        epsilon: [s.exploration_initial_eps, s.exploration_final_eps],
+        decay,
+        rate: [s.learning_rate, s.learning_rate * s.learning_rate_final_fraction],
+        priority_beta: s.priority_beta,
+    })
+}
+
+fn memory(s: &Settings, env: &EnvSpec, experience: Experience) -> memory::Shape {
+    let (values, bytes) = env.observation_space.lengths();
+    let window = match experience {
+        Experience::Online => 1,
+        Experience::Replay { .. } => s.buffer_size.div_ceil(s.n_envs),
+        // A step can fill two slots, and a lane can get ahead of those that pause to reset.
+        Experience::Rollout { .. } => 2 * s.rollout_steps + 8,
+    };
+    memory::Shape { lanes: s.n_envs, window, stack: s.frame_stack, values, bytes }
+}

@@ -1,0 +1,63 @@
+//! The named algorithms.
+
+use super::Options;
+use crate::Result;
+use crate::error::{nearest, refuse};
+
+/// A named algorithm: a small file of options.
+#[derive(Debug)]
+pub struct Preset {
+    /// What `preset` takes.
+    pub name: &'static str,
+    /// Its file. Options after a `[pixels]` line apply only to large images.
+    pub text: &'static str,
+}
+
+impl Preset {
+    /// What it is, in one line.
+    pub fn description(&self) -> &'static str {
+        self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
+    }
+
+    pub(super) fn options(&self, pixels: bool) -> Result<Options> {
+        let (general, for_pixels) = self.text.split_once("\n[pixels]").unwrap_or((self.text, ""));
+        Ok(Options::parse(general)?.merge(&Options::parse(if pixels { for_pixels } else { "" })?))
+    }
+}
+
+macro_rules! presets {
+    ($($name:literal),*) => {
+        &[$(Preset { name: $name, text: include_str!(concat!("../../presets/", $name, ".toml")) }),*]
+    };
+}
+
+/// Every named algorithm.
+pub static PRESETS: &[Preset] = presets![
+    "tabular",
+    "tabular-double",
+    "online",
+    "replay",
+    "dqn",
+    "double-dqn",
+    "algorithm-1",
+    "algorithm-2",
+    "atari-2013",
+    "nature",
+    "nature-double",
+    "rainbow",
+    "pqn"
+];
+
+/// The preset of this name, or `None` for `default`.
+pub(super) fn find(name: &str) -> Result<Option<&'static Preset>> {
+    let wanted = name.trim().to_lowercase().replace('_', "-");
+    let preset = PRESETS.iter().find(|preset| preset.name == wanted);
+    if preset.is_none() && wanted != "default" {
+        let names = PRESETS.iter().map(|preset| preset.name).chain(["default"]);
+        let nearest = nearest(name, names).unwrap_or_default();
+        refuse!(
+            "there is no preset `{name}`; the nearest is `{nearest}`, and `swiftq list` shows them all"
+        );
+    }
+    Ok(preset)
+}

@@ -1,0 +1,205 @@
+//! Layers the user's options over a preset or the default recipe.
+
+use rand::TryRng;
+
+use super::schema::{MOST_STEPS, Scope};
+use super::{
+    ImageLayout, OptionInfo, Options, SCHEMA, Settings, TargetNetwork, plan, presets, recipe,
+};
+use crate::env::EnvSpec;
+use crate::error::refuse;
+use crate::input::{self, Role};
+use crate::{Error, Result};
+
+/// What is known of the budget when the `steps` option is not given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Budget {
+    /// Nothing yet.
+    Unknown,
+    /// The first call of `learn` asked for this many steps.
+    FirstCall(u64),
+}
+
+/// The broad facts about an environment on which defaults may depend.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Situation {
+    /// The `[channels, height, width]` of each image.
+    pub(super) images: Vec<[usize; 3]>,
+    pub(super) atari: bool,
+    pub(super) actions: usize,
+    /// The count of observations, if it is finite.
+    pub(super) states: Option<usize>,
+}
+
+impl Situation {
+    pub(super) fn of(env: &EnvSpec, layout: ImageLayout) -> Result<Self> {
+        let actions = env.action_space.actions()?;
+        env.observation_space.check(0)?;
+        let mut images = Vec::new();
+        for leaf in env.observation_space.leaves() {
+            if let Role::Image { shape, .. } = Role::of(&leaf, layout)? {
+                images.push(shape);
+            }
+        }
+        Ok(Self {
+            images,
+            atari: env.atari.is_some(),
+            actions,
+            states: env.observation_space.count(),
+        })
+    }
+
+    /// The shorter side of the largest image, or 0.
+    pub(super) fn image_side(&self) -> usize {
+        self.images.iter().map(|shape| shape[1].min(shape[2])).max().unwrap_or(0)
+    }
+
+    /// Whether there is a picture, as opposed to a small board.
+    pub(super) fn pixels(&self) -> bool {
+        self.image_side() >= input::PICTURE_SIDE
+    }
+
+    pub(super) fn admits(&self, option: &OptionInfo, settings: &Settings) -> bool {
+        option.scope.holds(settings, !self.images.is_empty(), self.atari)
+    }
+}
+
+impl Options {
+    /// The settings that these options give on an environment, or the reason that they cannot run.
+    /// With no `steps`, the budget is 50,000 steps, or more for images.
+    pub fn resolve(&self, env: &EnvSpec) -> Result<Settings> {
+        let settings = self.resolve_within(env, Budget::Unknown)?;
+        plan::Plan::new(&settings, env)?.check_budget(settings.steps)?;
+        Ok(settings)
+    }
+
+    pub(crate) fn resolve_within(&self, env: &EnvSpec, budget: Budget) -> Result<Settings> {
+        let mut asked = Settings::neutral();
+        self.apply(&mut asked)?;
+        let situation = Situation::of(env, asked.image_layout)?;
+        let preset = self.preset.as_deref().map(presets::find).transpose()?.flatten();
+
+        let mut settings = standard(env, &situation);
+        settings.preset = preset.map(|preset| preset.name.to_owned());
+        if let Some(preset) = preset {
+            preset.options(situation.pixels())?.apply(&mut settings)?;
+        }
+        match budget {
+            _ if self.has("steps") => settings.steps = asked.steps,
+            Budget::FirstCall(steps) if preset.is_some() || steps >= recipe::SHORTEST_BUDGET => {
+                settings.steps = steps.min(MOST_STEPS as u64);
+            }
+            _ => {}
+        }
+        if preset.is_none() {
+            let steps =
+                if asked.schedule_steps > 0 { asked.schedule_steps } else { settings.steps };
+            recipe::choose(&mut settings, &situation, steps, self, &asked);
+        }
+        self.imply(&asked, &mut settings);
+        self.apply(&mut settings)?;
+        if !self.has("seed") {
+            settings.seed = fresh_seed()?;
+        }
+        if let ([shape], true) = (situation.images.as_slice(), settings.convs.is_empty()) {
+            settings.convs = recipe::convs(*shape);
+        }
+        self.drop_idle_options(&situation, &mut settings)?;
+        Ok(settings)
+    }
+
+    /// Lets an option that the user gave switch on the feature that it belongs to.
+    fn imply(&self, asked: &Settings, settings: &mut Settings) {
+        if self.has("target_update_interval") {
+            (settings.target_network, settings.tau) = (TargetNetwork::Periodic, 1.0);
+        } else if asked.tau < 1.0 {
+            settings.target_network = TargetNetwork::Soft;
+        } else if self.has("target_network") && asked.target_network != settings.target_network {
+            settings.tau = if asked.target_network == TargetNetwork::Soft { 0.005 } else { 1.0 };
+        }
+        if ["exploration_fraction", "exploration_steps", "exploration_episodes"]
+            .iter()
+            .any(|name| self.has(name))
+        {
+            (settings.exploration_steps, settings.exploration_episodes) = (0, 0);
+        }
+        // A low start that the user chose should not rise to an end that they did not.
+        settings.exploration_final_eps =
+            settings.exploration_final_eps.min(asked.exploration_initial_eps);
+    }
+
+    /// Resets options that have no effect, and refuses those that the user expected to have one.
+    fn drop_idle_options(&self, situation: &Situation, settings: &mut Settings) -> Result<()> {
+        let neutral = Settings::neutral();
+        for option in SCHEMA {
+            let value = (option.get)(&neutral);
+            if situation.admits(option, settings) || (option.get)(settings) == value {
+                continue;
+            }
+            if self.has(option.name) {
+                let scope = option.applies_to().unwrap_or_default();
+                refuse!(
+                    "`{}` would have no effect, because it applies only to {scope}; remove it",
+                    option.name
+                );
+            }
+            option.set(settings, &value).map_err(Error::Input)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the user gave an option whose scope passes `test`.
+    pub(super) fn touches(&self, test: impl Fn(Scope) -> bool) -> bool {
+        self.given().any(|(option, _)| test(option.scope))
+    }
+}
+
+impl Settings {
+    /// Applies the options that may change when a run is resumed.
+    pub(crate) fn adjust(&mut self, changes: &Options) -> Result<()> {
+        const FREE: [&str; 5] =
+            ["steps", "device", "threads", "eval_episodes", "checkpoint_seconds"];
+        let mut names =
+            changes.values.keys().copied().chain(changes.preset.iter().map(|_| "preset"));
+        if let Some(name) = names.find(|name| !FREE.contains(name)) {
+            refuse!("`{name}` cannot change in the middle of a run; only {} can", FREE.join(", "));
+        }
+        let span = self.span();
+        changes.apply(self)?;
+        // Schedules keep their span, so that they never rewind and the config still repeats the run.
+        if self.span() != span {
+            self.schedule_steps = span;
+        }
+        Ok(())
+    }
+
+    /// The steps that the schedules span.
+    pub(crate) fn span(&self) -> u64 {
+        if self.schedule_steps > 0 { self.schedule_steps } else { self.steps }
+    }
+}
+
+/// What any preset gets on this kind of environment, unless it says otherwise.
+fn standard(env: &EnvSpec, situation: &Situation) -> Settings {
+    let mut settings = Settings::neutral();
+    match situation.image_side() {
+        0 => {}
+        ..input::PICTURE_SIDE => (settings.net_arch, settings.steps) = (vec![128], 200_000),
+        input::PICTURE_SIDE..recipe::NATURE_SIDE => {
+            (settings.net_arch, settings.steps) = (vec![128], 100_000)
+        }
+        _ => (settings.net_arch, settings.steps) = (vec![512], 1_000_000),
+    }
+    if let Some(sticky_actions) = env.atari {
+        settings.sticky_actions = sticky_actions;
+        (settings.frame_stack, settings.clip_rewards) = (4, true);
+        (settings.eval_episodes, settings.eval_epsilon) = (10, 0.001);
+    }
+    settings
+}
+
+fn fresh_seed() -> Result<u64> {
+    let seed = rand::rngs::SysRng.try_next_u32();
+    seed.map(u64::from)
+        .map_err(|error| Error::Resource(format!("cannot draw a seed ({error}); give `seed`")))
+}

@@ -1,0 +1,316 @@
+//! Every option, once: its type, neutral value, range, scope and help.
+
+use std::ops::RangeInclusive;
+
+use toml::Value;
+
+use super::Options;
+use super::value::*;
+
+/// The description of an option, from which flags, keywords and docs are made.
+#[derive(Debug)]
+pub struct OptionInfo {
+    /// Its TOML key and Python keyword. The flag has dashes for the underscores.
+    pub name: &'static str,
+    help: &'static str,
+    pub(super) scope: Scope,
+    range: RangeInclusive<f64>,
+    expected: fn() -> String,
+    pub(super) get: fn(&Settings) -> Value,
+    set: fn(&mut Settings, &Value) -> Option<Vec<f64>>,
+}
+
+impl OptionInfo {
+    /// What it does.
+    pub fn help(&self) -> &'static str {
+        self.help.trim()
+    }
+
+    /// The values that it takes, in words.
+    pub fn accepts(&self) -> String {
+        let range = match (*self.range.start(), *self.range.end()) {
+            (_, f64::INFINITY) => String::new(),
+            (ABOVE_ZERO, high) => format!(" above 0 and at most {high}"),
+            (low, high) => format!(" from {low} to {high}"),
+        };
+        (self.expected)() + &range
+    }
+
+    /// When it has an effect, in words, or `None` for always.
+    pub fn applies_to(&self) -> Option<&'static str> {
+        self.scope.describe()
+    }
+
+    /// Whether it is true or false, so that its flag needs no value.
+    pub fn is_switch(&self) -> bool {
+        (self.get)(&Settings::neutral()).is_bool()
+    }
+
+    pub(super) fn set(&self, settings: &mut Settings, value: &Value) -> Result<(), String> {
+        match (self.set)(settings, value) {
+            Some(numbers) if numbers.iter().all(|number| self.range.contains(number)) => Ok(()),
+            _ => {
+                let given: String = value.to_string().chars().take(80).collect();
+                Err(format!("`{}` must be {}, not {given}", self.name, self.accepts()))
+            }
+        }
+    }
+}
+
+/// When an option has an effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    Always,
+    Network,
+    Images,
+    Scalar,
+    Distributional,
+    Categorical,
+    Adaptive,
+    RmsProp,
+    Replay,
+    Prioritized,
+    Rollout,
+    Stepwise,
+    Target,
+    Periodic,
+    Atari,
+}
+
+impl Scope {
+    /// Whether an option of this scope makes sense only for a network.
+    pub(super) fn needs_network(self) -> bool {
+        use Scope::*;
+        !matches!(self, Always | Replay | Prioritized | Rollout | Stepwise | Atari)
+    }
+
+    pub(super) fn holds(self, s: &Settings, images: bool, atari: bool) -> bool {
+        if self.needs_network() && s.model == Model::Table {
+            return false;
+        }
+        match self {
+            Self::Always | Self::Network => true,
+            Self::Images => images,
+            Self::Scalar => s.head == Head::Scalar,
+            Self::Distributional => s.head != Head::Scalar,
+            Self::Categorical => s.head == Head::Categorical,
+            Self::Adaptive => s.optimizer != Optimizer::Sgd,
+            Self::RmsProp => matches!(s.optimizer, Optimizer::RmsProp | Optimizer::CentredRmsProp),
+            Self::Replay => s.experience == Experience::Replay,
+            Self::Prioritized => s.experience == Experience::Replay && s.prioritized,
+            Self::Rollout => s.experience == Experience::Rollout,
+            Self::Stepwise => s.model == Model::Network && s.experience != Experience::Rollout,
+            Self::Target => s.target_network != TargetNetwork::None,
+            Self::Periodic => s.target_network == TargetNetwork::Periodic,
+            Self::Atari => atari,
+        }
+    }
+
+    pub(super) fn describe(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Always => return None,
+            Self::Network => "`model = network`",
+            Self::Images => "a network that reads images",
+            Self::Scalar => "a network with `head = scalar`",
+            Self::Distributional => "`head = categorical` or `head = quantile`",
+            Self::Categorical => "`head = categorical`",
+            Self::Adaptive => "a network whose optimizer is not `sgd`",
+            Self::RmsProp => "an RMSprop optimizer",
+            Self::Replay => "`experience = replay`",
+            Self::Prioritized => "`prioritized = true`",
+            Self::Rollout => "`experience = rollout`",
+            Self::Stepwise => "a network with `experience = online` or `replay`",
+            Self::Target => "an agent with a target network",
+            Self::Periodic => "`target_network = periodic`",
+            Self::Atari => "an Atari game (`ALE/...`)",
+        })
+    }
+}
+
+const ANY: RangeInclusive<f64> = f64::NEG_INFINITY..=f64::INFINITY;
+const UNIT: RangeInclusive<f64> = 0.0..=1.0;
+const ABOVE_ZERO: f64 = 1e-30;
+pub(super) const MOST_STEPS: f64 = 1e15;
+
+macro_rules! options {
+    ($(#[doc = $help:literal] $name:ident: $type:ty = $neutral:expr, $range:expr, $scope:ident;)*) => {
+        /// Every option's value in force, after presets and defaults. One that does not apply
+        /// holds its neutral value.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub struct Settings {
+            /// The named algorithm, or `None` where swiftq chose.
+            pub preset: Option<String>,
+            $(#[doc = $help] pub $name: $type,)*
+        }
+
+        impl Settings {
+            /// Plain Q-learning, with nothing added.
+            pub(super) fn neutral() -> Self {
+                Self { preset: None, $($name: $neutral,)* }
+            }
+        }
+
+        impl Options {
+            $(#[doc = $help]
+            pub fn $name(mut self, value: $type) -> Self {
+                self.values.insert(stringify!($name), value.to_toml());
+                self
+            })*
+        }
+
+        /// Every option.
+        pub static SCHEMA: &[OptionInfo] = &[$(OptionInfo {
+            name: stringify!($name),
+            help: $help,
+            scope: Scope::$scope,
+            range: $range,
+            expected: <$type>::expected,
+            get: |settings| settings.$name.to_toml(),
+            set: |settings, value| {
+                settings.$name = <$type as OptionValue>::parse(value)?;
+                Some(settings.$name.numbers())
+            },
+        },)*];
+    };
+}
+
+options! {
+    /// The budget of environment steps, counted over all lanes.
+    steps: u64 = 50_000, 1.0..=MOST_STEPS, Always;
+    /// The steps that the schedules span, or 0 for `steps`.
+    schedule_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
+    /// Decides every random choice. With none given, one is drawn and recorded.
+    seed: u64 = 0, ANY, Always;
+    /// Copies of the environment (lanes) that step together.
+    n_envs: usize = 1, 1.0..=4096.0, Always;
+    /// The most threads to use, or 0 for one on each core. Results do not depend on it.
+    threads: usize = 0, 0.0..=1024.0, Always;
+    /// Where the network runs.
+    device: Device = Device::Cpu, ANY, Network;
+    /// Truncate episodes at this many steps, or 0 for the environment's own limit.
+    max_episode_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
+
+    /// What holds the Q-values.
+    model: Model = Model::Network, ANY, Always;
+    /// The widths of the hidden layers.
+    net_arch: Vec<usize> = vec![64, 64], 1.0..=65536.0, Network;
+    /// The convolutions over each image, or an empty list to choose by its size.
+    convs: Vec<ConvLayer> = Vec::new(), 1.0..=4096.0, Images;
+    /// How to read a Box with three axes.
+    image_layout: ImageLayout = ImageLayout::Auto, ANY, Network;
+    /// How many of the latest observations the network sees.
+    frame_stack: usize = 1, 1.0..=64.0, Network;
+    /// How the first weights are drawn.
+    init: Init = Init::FanIn, ANY, Network;
+    /// Put LayerNorm before each ReLU.
+    layer_norm: bool = false, ANY, Network;
+    /// Learn a value and advantages, each with its own copy of the last hidden layer.
+    dueling: bool = false, ANY, Network;
+    /// Explore through learned noise on the dense layers' weights.
+    noisy: bool = false, ANY, Network;
+    /// Give all actions one output bias.
+    shared_output_bias: bool = false, ANY, Scalar;
+    /// What is learned for each action: its mean return, or the return's distribution.
+    head: Head = Head::Scalar, ANY, Network;
+    /// The points that describe a distribution.
+    atoms: usize = 51, 2.0..=1024.0, Distributional;
+    /// The lowest return that a categorical head can hold.
+    v_min: f64 = -10.0, -1e12..=1e12, Categorical;
+    /// The highest return that a categorical head can hold.
+    v_max: f64 = 10.0, -1e12..=1e12, Categorical;
+    /// Standardise each feature by its running mean and deviation.
+    normalize_observations: bool = false, ANY, Network;
+    /// Learn values in units of the largest return seen. Reported values keep the reward's units.
+    normalize_values: bool = false, ANY, Network;
+
+    /// The discount for each step.
+    gamma: f64 = 0.99, UNIT, Always;
+    /// Choose the next action with one estimate and value it with another (Double Q-learning).
+    double: bool = false, ANY, Always;
+    /// Learn from rewards limited to ±1. Scores stay true, and Q is then in clipped units.
+    clip_rewards: bool = false, ANY, Always;
+    /// The loss on the error.
+    loss: Loss = Loss::Squared, ANY, Scalar;
+    /// The rule that turns gradients into steps.
+    optimizer: Optimizer = Optimizer::Adam, ANY, Network;
+    /// The small number that the optimizer adds to its denominator.
+    optimizer_eps: f64 = 1e-8, ABOVE_ZERO..=1.0, Adaptive;
+    /// The decay of RMSprop's running means.
+    rmsprop_decay: f64 = 0.9, 0.0..=0.99999, RmsProp;
+    /// The step size at the start.
+    learning_rate: f64 = 1e-3, ABOVE_ZERO..=1e12, Always;
+    /// The share of the learning rate that is left once it has fallen linearly over the budget.
+    learning_rate_final_fraction: f64 = 1.0, ABOVE_ZERO..=1.0, Always;
+    /// Scale down any gradient with a greater norm, or 0 for no limit.
+    max_grad_norm: f64 = 0.0, 0.0..=1e30, Network;
+
+    /// What an update learns from.
+    experience: Experience = Experience::Replay, ANY, Always;
+    /// The steps that replay holds, over all lanes.
+    buffer_size: usize = 100_000, 1.0..=4e9, Replay;
+    /// The transitions in each update.
+    batch_size: usize = 32, 1.0..=65536.0, Replay;
+    /// The steps of random play before the first update.
+    learning_starts: u64 = 0, 0.0..=MOST_STEPS, Replay;
+    /// The steps (over all lanes) or episodes between rounds of updates.
+    train_freq: u64 = 1, 1.0..=MOST_STEPS, Replay;
+    /// What `train_freq` counts.
+    train_freq_unit: Unit = Unit::Step, ANY, Replay;
+    /// The updates in each round, or -1 for one for each step since the last round.
+    gradient_steps: i64 = 1, -1.0..=1e9, Replay;
+    /// The rewards summed before a value is used.
+    n_steps: usize = 1, 1.0..=1024.0, Replay;
+    /// Replay transitions with large errors more often.
+    prioritized: bool = false, ANY, Replay;
+    /// The power of the error that gives a priority.
+    priority_alpha: f64 = 0.5, UNIT, Prioritized;
+    /// The first strength of the correction for priorities. It rises to 1 over the budget.
+    priority_beta: f64 = 0.4, UNIT, Prioritized;
+    /// The steps that each lane adds to a rollout.
+    rollout_steps: usize = 32, 1.0..=65536.0, Rollout;
+    /// The passes over each rollout.
+    epochs: usize = 2, 1.0..=1024.0, Rollout;
+    /// The updates in each pass.
+    minibatches: usize = 32, 1.0..=65536.0, Rollout;
+    /// The λ of a rollout's returns: 0 is one-step Q-learning.
+    q_lambda: f64 = 0.65, UNIT, Rollout;
+
+    /// When the target network follows the online one.
+    target_network: TargetNetwork = TargetNetwork::None, ANY, Stepwise;
+    /// The steps between moves of the target network.
+    target_update_interval: u64 = 1000, 1.0..=MOST_STEPS, Periodic;
+    /// The share of the way that it moves. Given without an interval, it moves after every update.
+    tau: f64 = 1.0, ABOVE_ZERO..=1.0, Target;
+
+    /// The chance of a random action at the start.
+    exploration_initial_eps: f64 = 1.0, UNIT, Always;
+    /// The chance of a random action once it has fallen.
+    exploration_final_eps: f64 = 0.05, UNIT, Always;
+    /// The share of the budget over which it falls.
+    exploration_fraction: f64 = 0.1, UNIT, Always;
+    /// If not 0, it falls over this many steps instead.
+    exploration_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
+    /// If not 0, it falls after each of this many episodes instead.
+    exploration_episodes: u64 = 0, 0.0..=MOST_STEPS, Always;
+    /// A random action is kept for at least n steps with chance 1/n, up to this many.
+    exploration_max_repeat: u64 = 1, 1.0..=1e6, Always;
+
+    /// The chance that the emulator repeats the last action.
+    sticky_actions: f64 = 0.0, UNIT, Atari;
+    /// The most no-op frames at the start of a game.
+    noop_max: u64 = 30, 0.0..=10_000.0, Atari;
+    /// Learn as if a lost life ended the game. Scores still cover whole games.
+    terminal_on_life_loss: bool = false, ANY, Atari;
+
+    /// The episodes in an evaluation, or 0 for no evaluation.
+    eval_episodes: usize = 20, 0.0..=1e7, Always;
+    /// The chance of a random action in an evaluation.
+    eval_epsilon: f64 = 0.0, UNIT, Always;
+    /// The steps between evaluations that keep the best policy, or 0 for none.
+    eval_interval: u64 = 0, 0.0..=MOST_STEPS, Always;
+    /// The steps between rows of metrics, or 0 for about 200 rows over the budget.
+    log_interval: u64 = 0, 0.0..=MOST_STEPS, Always;
+    /// The seconds between the command's checkpoints, or 0 for no checkpoints.
+    checkpoint_seconds: f64 = 300.0, 0.0..=1e9, Always;
+}

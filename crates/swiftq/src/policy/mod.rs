@@ -1,0 +1,280 @@
+//! A trained policy: everything between a raw observation and an action.
+
+mod file;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use swiftq_nn::{Architecture, Network};
+
+use crate::actor::History;
+use crate::env::{AtariProtocol, EnvSpec, Obs};
+use crate::error::refuse;
+use crate::head::{self, Head};
+use crate::input::{Encoder, Rows, Scaling, check_mask};
+use crate::options::ImageLayout;
+use crate::target::best_action;
+use crate::{Error, Result, q};
+
+/// The most rows that are encoded at once, which bounds the memory that a large batch takes.
+const CHUNK: usize = 256;
+
+/// A frozen greedy policy. It is cheap to clone, can be shared between threads, and allocates
+/// nothing once a thread has used it.
+///
+/// It has no state: with a `frame_stack`, it takes that many frames end to end, oldest first.
+/// A [`Player`] keeps them for you.
+#[derive(Clone)]
+pub struct Policy(pub(crate) Arc<Frozen>);
+
+pub(crate) struct Frozen {
+    pub(crate) description: Description,
+    pub(crate) encoder: Encoder,
+    pub(crate) scaling: Option<Scaling>,
+    /// A table as `[state, action]`, or a network's flat parameters.
+    pub(crate) parameters: Vec<f32>,
+    network: Option<Network>,
+}
+
+/// What a policy file says about itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub(crate) env: EnvSpec,
+    /// How it was trained and should be scored.
+    pub(crate) protocol: Protocol,
+    pub(crate) frame_stack: usize,
+    pub(crate) image_layout: ImageLayout,
+    pub(crate) masked: bool,
+    /// `None` for a table.
+    pub(crate) architecture: Option<Architecture>,
+    pub(crate) head: Head,
+    /// The reward that one unit of output stands for.
+    pub(crate) value_unit: f32,
+}
+
+/// The conditions under which a policy learned, and under which it is scored by default.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Protocol {
+    /// The steps that it learned from.
+    pub steps: u64,
+    /// The discount in its Q-values.
+    pub gamma: f64,
+    /// Whether its Q-values count rewards limited to ±1, and not the environment's own.
+    pub clipped_rewards: bool,
+    /// A time limit in place of the environment's own.
+    pub time_limit: Option<u64>,
+    /// How the game is played, if it is an Atari game.
+    pub atari: Option<AtariProtocol>,
+    /// The chance of a random action in an evaluation.
+    pub eval_epsilon: f64,
+}
+
+#[derive(Default)]
+struct Scratch {
+    rows: Rows,
+    network: swiftq_nn::Scratch,
+    outputs: Vec<f32>,
+    head: head::Scratch,
+}
+
+thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+
+impl Policy {
+    /// The parts must agree with each other.
+    pub(crate) fn new(
+        description: Description,
+        encoder: Encoder,
+        scaling: Option<Scaling>,
+        parameters: Vec<f32>,
+    ) -> Self {
+        let network = description
+            .architecture
+            .as_ref()
+            .map(|architecture| Network::new(architecture, &parameters));
+        Self(Arc::new(Frozen { description, encoder, scaling, parameters, network }))
+    }
+
+    /// The environment that it was trained on.
+    pub fn env(&self) -> &EnvSpec {
+        &self.0.description.env
+    }
+
+    /// The conditions under which it was trained.
+    pub fn protocol(&self) -> &Protocol {
+        &self.0.description.protocol
+    }
+
+    /// How many actions there are.
+    pub fn actions(&self) -> usize {
+        self.0.description.head.actions
+    }
+
+    /// How many frames make one of its observations.
+    pub fn frame_stack(&self) -> usize {
+        self.0.description.frame_stack
+    }
+
+    /// Whether it was trained with action masks, and so must be given one to choose an action.
+    pub fn needs_mask(&self) -> bool {
+        self.0.description.masked
+    }
+
+    /// The best legal action, counted from 0. [`Space::member`](crate::Space::member) turns it
+    /// into the action space's own numbers.
+    pub fn predict<'a>(&self, obs: impl Into<Obs<'a>>) -> Result<usize> {
+        let mut action = [0];
+        self.predict_batch(obs, &mut action)?;
+        Ok(action[0])
+    }
+
+    /// [`predict`](Self::predict) for as many observations, end to end, as `actions` has room for.
+    pub fn predict_batch<'a>(&self, obs: impl Into<Obs<'a>>, actions: &mut [usize]) -> Result<()> {
+        let (obs, count) = (obs.into(), self.actions());
+        if !obs.mask.is_empty() && obs.mask.len() != actions.len() * count {
+            refuse!(
+                "the policy was given a mask of {} entries, for {} x {count} actions",
+                obs.mask.len(),
+                actions.len()
+            );
+        }
+        self.for_each_row(obs, actions.len(), |row, values| {
+            let mask = obs.mask.get(row * count..(row + 1) * count).unwrap_or(&[]);
+            check_mask(mask, count, self.needs_mask()).map_err(was_given)?;
+            actions[row] = best_action(values, mask).unwrap_or(0);
+            Ok(())
+        })
+    }
+
+    /// The value of each action, legal or not, in the environment's own reward units.
+    pub fn q_values<'a>(&self, obs: impl Into<Obs<'a>>) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; self.actions()];
+        self.q_values_batch(obs, &mut values)?;
+        Ok(values)
+    }
+
+    /// [`q_values`](Self::q_values) for observations end to end, written as `[row, action]`.
+    pub fn q_values_batch<'a>(&self, obs: impl Into<Obs<'a>>, out: &mut [f32]) -> Result<()> {
+        let (count, unit) = (self.actions(), self.0.description.value_unit);
+        if !out.len().is_multiple_of(count) {
+            refuse!(
+                "room for {} values is not a whole number of rows of {count} actions",
+                out.len()
+            );
+        }
+        self.for_each_row(obs.into(), out.len() / count, |row, values| {
+            out[row * count..].iter_mut().zip(values).for_each(|(out, value)| *out = value * unit);
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn for_each_row(
+        &self,
+        obs: Obs<'_>,
+        rows: usize,
+        mut visit: impl FnMut(usize, &[f32]) -> Result<()>,
+    ) -> Result<()> {
+        let Frozen { description: Description { head, .. }, encoder, scaling, parameters, network } =
+            &*self.0;
+        encoder.check(obs, rows * encoder.stack).map_err(|fault| match encoder.stack {
+            1 => was_given(fault),
+            stack => was_given(format!(
+                "{fault} (it takes stacks of {stack} frames; `player()` keeps them for you)"
+            )),
+        })?;
+        let (values, bytes) = (encoder.stack * encoder.frame.0, encoder.stack * encoder.frame.1);
+        SCRATCH.with_borrow_mut(|scratch| {
+            for start in (0..rows).step_by(CHUNK) {
+                let end = rows.min(start + CHUNK);
+                let raw = Obs {
+                    values: &obs.values[start * values..end * values],
+                    bytes: &obs.bytes[start * bytes..end * bytes],
+                    mask: &[],
+                };
+                let inputs = encoder.encode(raw, end - start, scaling.as_ref(), &mut scratch.rows);
+                scratch.outputs.clear();
+                if let Some(network) = network {
+                    scratch.outputs.resize(inputs.rows * head.width(), 0.0);
+                    network.predict(inputs, &mut scratch.network, &mut scratch.outputs);
+                } else {
+                    scratch.outputs.extend(q::look_up(parameters, head.actions, inputs));
+                }
+                let all = head.read(&scratch.outputs, &mut scratch.head).values;
+                if !all.iter().all(|value| value.is_finite()) {
+                    return Err(was_given(
+                        "an observation so large that its Q-values overflow".into(),
+                    ));
+                }
+                (start..)
+                    .zip(all.chunks_exact(head.actions))
+                    .try_for_each(|(row, values)| visit(row, values))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// A player that takes one frame at a time.
+    pub fn player(&self) -> Player {
+        Player { policy: self.clone(), history: History::default(), playing: false }
+    }
+
+    /// Refuses an environment whose spaces are not those that it was trained on.
+    pub fn check_env(&self, env: &EnvSpec) -> Result<()> {
+        self.env().check_same_spaces(env, "policy")
+    }
+}
+
+impl std::fmt::Debug for Policy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Policy").field(&self.0.description).finish()
+    }
+}
+
+fn was_given(fault: String) -> Error {
+    Error::Input(format!("the policy was given {fault}"))
+}
+
+/// A [`Policy`] with the recent frames of one episode.
+#[derive(Clone, Debug)]
+pub struct Player {
+    policy: Policy,
+    history: History,
+    playing: bool,
+}
+
+impl Player {
+    /// Forgets the frames. Call it between episodes.
+    pub fn reset(&mut self) {
+        self.playing = false;
+    }
+
+    /// Takes in the next frame, and gives the best legal action.
+    pub fn predict<'a>(&mut self, frame: impl Into<Obs<'a>>) -> Result<usize> {
+        let (frame, policy) = (frame.into(), &self.policy);
+        let checked = policy.0.encoder.check(frame, 1);
+        checked
+            .and_then(|()| check_mask(frame.mask, policy.actions(), policy.needs_mask()))
+            .map_err(was_given)?;
+        if std::mem::replace(&mut self.playing, true) {
+            self.history.push(frame);
+        } else {
+            self.history.start(frame, policy.frame_stack());
+        }
+        policy.predict(self.history.stacked())
+    }
+
+    /// The value of each action after the latest frame.
+    pub fn q_values(&self) -> Result<Vec<f32>> {
+        if !self.playing {
+            refuse!("the player has seen no frame yet; call `predict` first");
+        }
+        self.policy.q_values(self.history.stacked())
+    }
+
+    /// The policy that it plays.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+}

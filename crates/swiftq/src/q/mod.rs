@@ -1,0 +1,72 @@
+//! The one seam between Q-learning and whatever holds the values.
+
+mod network;
+mod table;
+
+use swiftq_nn::{Batch, Inputs, Learner, Loss, Part};
+pub(crate) use table::look_up;
+
+use crate::Result;
+use crate::options::Device;
+use crate::options::plan::{Model, Plan};
+use crate::random::Stream;
+
+/// A table, or a network on some device.
+pub(crate) trait QFunction: Send {
+    /// The online outputs for each row.
+    fn predict(&mut self, inputs: Inputs<'_>, out: &mut [f32]) -> Result<()>;
+
+    /// Runs the forward passes, asks `loss` for its gradient and takes one step. Gives the
+    /// gradient's norm, or `None`, having changed nothing, if the values have diverged.
+    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: Loss<'_>) -> Result<Option<f32>>;
+
+    /// `w' = tau * w + (1 - tau) * w'`.
+    fn blend_target(&mut self, tau: f32) -> Result<()>;
+
+    /// The buffers that, with the count of fits, make up its state.
+    fn parts(&self) -> Vec<Part>;
+
+    fn read(&self, part: Part) -> Result<Vec<f32>>;
+
+    fn write(&mut self, part: Part, values: &[f32]) -> Result<()>;
+
+    fn fits(&self) -> u64;
+
+    fn set_fits(&mut self, fits: u64);
+
+    /// The parameters that a policy needs.
+    fn policy(&self) -> Result<Vec<f32>> {
+        self.read(Part::Online)
+    }
+
+    /// The name of the graphics adapter, if it runs on one.
+    fn adapter(&self) -> Option<String> {
+        None
+    }
+}
+
+pub(crate) fn build(plan: &Plan) -> Result<Box<dyn QFunction>> {
+    let (architecture, init, training, device) = match &plan.model {
+        &Model::Table { states, twin } => {
+            return Ok(Box::new(table::Table::new(
+                states,
+                plan.head.actions,
+                twin,
+                Stream::Noise.seed(plan.seed),
+            )));
+        }
+        Model::Network { architecture, init, training, device } => {
+            (architecture, *init, *training, device)
+        }
+    };
+    let parameters = architecture.initialise(init, &mut Stream::Initialisation.rng(plan.seed));
+    match device {
+        Device::Cpu => Ok(Box::new(network::Cpu {
+            learner: Learner::new(architecture, training, &parameters),
+            training,
+        })),
+        Device::Gpu => crate::error::refuse!(
+            "this build has no GPU support; use the Python package, or build with `--features gpu`"
+        ),
+    }
+}

@@ -1,0 +1,91 @@
+//! Reading and writing whole files safely.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+use crate::error::refuse;
+use crate::{Error, Result};
+
+/// Begins the name of a file that is still being written, or whose writer was killed.
+pub(crate) const UNFINISHED: &str = ".unfinished-";
+
+/// Opens a file and gives its length. A pipe or a device, which could block or never end, is refused.
+pub(crate) fn open(path: &Path) -> Result<(File, u64)> {
+    let metadata = path.metadata().map_err(Error::io("read", path))?;
+    if !metadata.is_file() {
+        refuse!("{} is not an ordinary file", path.display());
+    }
+    Ok((File::open(path).map_err(Error::io("read", path))?, metadata.len()))
+}
+
+/// Reads a file of at most `limit` bytes.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let (file, length) = open(path)?;
+    if length > limit {
+        refuse!("{} has {length} bytes, and the limit for such a file is {limit}", path.display());
+    }
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+    Ok(bytes)
+}
+
+/// Replaces a file, so that a kill or a full disk at any moment leaves the old one or the new one.
+pub(crate) fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let attempt = || {
+        std::fs::create_dir_all(folder)?;
+        let file = tempfile::Builder::new()
+            .prefix(UNFINISHED)
+            .make_in(folder, |path| File::create_new(path))?;
+        let mut writer = BufWriter::with_capacity(1 << 18, file.as_file());
+        write(&mut writer)?;
+        writer.into_inner()?.sync_all()?;
+        file.persist(path)?;
+        // This makes the rename survive a power cut, on systems that can open a folder.
+        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        Ok(())
+    };
+    attempt().map_err(Error::io("write", path))
+}
+
+/// Says what a file is, if it starts like a pickle or like the zip archives that hold them.
+pub(crate) fn refuse_pickle(start: &[u8]) -> Result<()> {
+    if matches!(start, [0x80, 2..=5, ..] | [b'P', b'K', 3, 4, ..]) {
+        refuse!(
+            "this is a pickle or a zip archive, as PyTorch and Stable-Baselines3 write; swiftq does not \
+             open them, because they can run code"
+        );
+    }
+    Ok(())
+}
+
+/// Stores a vector of plain numbers as its bytes, with no copy while writing.
+pub(crate) mod raw {
+    use bytemuck::Pod;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    const _: () = assert!(cfg!(target_endian = "little"), "swiftq's files are little-endian");
+
+    pub(crate) fn serialize<T: Pod, S: Serializer>(
+        values: &[T],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(values))
+    }
+
+    pub(crate) fn deserialize<'de, T: Pod, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<T>, D::Error> {
+        let bytes = serde_bytes::ByteBuf::deserialize(deserializer)?;
+        if !bytes.len().is_multiple_of(size_of::<T>()) {
+            return Err(D::Error::custom("an array ends in the middle of a number"));
+        }
+        Ok(bytemuck::pod_collect_to_vec(&bytes))
+    }
+}

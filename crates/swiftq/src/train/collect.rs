@@ -1,0 +1,170 @@
+//! Step 2 of the loop: act, check what came back, and store it.
+
+use super::Trainer;
+use crate::env::{LaneStep, Obs, Step};
+use crate::memory::Record;
+use crate::options::plan::Experience;
+use crate::{Error, Result, input};
+
+/// A reward beyond this would overflow the squares that learning takes.
+const LARGEST_REWARD: f64 = 1e15;
+/// The steps between looks at how fast memory is growing.
+const GROWTH_INTERVAL: u64 = 1024;
+
+impl Trainer {
+    /// Chooses an action for each lane that has an open episode.
+    pub(crate) fn act(&mut self) -> Result<()> {
+        let (plan, state) = (&self.plan, &mut self.state);
+        let epsilon = state.clock.epsilon(&plan.schedule);
+        self.asking.clear();
+        self.seen.clear();
+        for (lane, actor) in
+            state.actors.iter_mut().enumerate().filter(|(_, actor)| actor.age.is_some())
+        {
+            let greedy = !actor.explore(epsilon, plan.max_repeat, plan.head.actions);
+            // An episode's first value is logged, to set beside the return that follows.
+            if greedy || actor.age == Some(0) {
+                self.asking.push((lane, greedy));
+                self.seen.append(Obs { mask: &[], ..actor.history.stacked() });
+            }
+        }
+        if !self.asking.is_empty() {
+            let unit = self.q.scales.unit();
+            let values = self.q.values(plan, self.seen.view(), self.asking.len())?;
+            for (&(lane, greedy), values) in
+                self.asking.iter().zip(values.chunks_exact(plan.head.actions))
+            {
+                if !values.iter().all(|value| value.is_finite()) {
+                    return Err(super::update::diverged(state.clock.steps, lane, "a Q-value"));
+                }
+                let actor = &mut state.actors[lane];
+                if greedy {
+                    actor.exploit(values);
+                }
+                if actor.age == Some(0) {
+                    state.tally.start_episode(lane, values[actor.action] * unit);
+                }
+            }
+        }
+        self.actions.clear();
+        self.actions.extend(state.actors.iter().map(|actor| actor.action));
+        Ok(())
+    }
+
+    /// Closes every open episode as truncated. Its transitions stay, and its score is not counted.
+    pub(crate) fn abandon_episodes(&mut self) {
+        self.state.actors.iter_mut().for_each(|actor| actor.age = None);
+    }
+
+    /// Stores what every lane did, or nothing if any lane's report is unusable.
+    pub(crate) fn remember(&mut self, results: &[LaneStep]) -> Result<()> {
+        let steps = self.state.clock.steps;
+        let masked = self
+            .state
+            .masked
+            .or_else(|| results.first().map(|first| !first.first_obs.mask.is_empty()));
+        for (lane, result) in results.iter().enumerate() {
+            let open = self.state.actors[lane].age.is_some();
+            check(&self.plan.encoder, self.plan.head.actions, masked, open, result).map_err(|fault| {
+                let step = steps + u64::from(result.step.is_some());
+                Error::EnvOutput(format!(
+                    "step {step}, lane {lane}: the environment returned {fault}; the agent is unchanged since step {steps}"
+                ))
+            })?;
+        }
+        self.state.masked = masked;
+        for (lane, result) in results.iter().enumerate() {
+            if let Some(step) = result.step {
+                self.store(lane, step, result.life_lost, result.next_obs.view())?;
+            }
+            if result.started {
+                self.state.actors[lane].start(result.first_obs.view(), self.plan.encoder.stack);
+            }
+        }
+        if steps / GROWTH_INTERVAL != self.state.clock.steps / GROWTH_INTERVAL
+            || self.plan.memory.bytes > 1 << 18
+        {
+            self.state.memory.check_growth()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn store(&mut self, lane: usize, step: Step, life_lost: bool, next_obs: Obs<'_>) -> Result<()> {
+        let (plan, state) = (&self.plan, &mut self.state);
+        let actor = &mut state.actors[lane];
+        let reward =
+            if plan.clip_rewards { step.reward.clamp(-1.0, 1.0) } else { step.reward } as f32;
+        let stops = step.terminated || (life_lost && plan.terminal_on_life_loss);
+        let record = Record {
+            first_obs: (actor.age == Some(0)).then(|| actor.history.newest(plan.encoder.frame)),
+            action: actor.action,
+            reward,
+            stops,
+            next_obs: (!step.terminated).then_some(next_obs),
+        };
+        let position = state.memory.push(lane, record);
+        if let Some(priorities) = &mut state.priorities {
+            priorities.admit(&state.memory, position);
+        } else if !matches!(plan.experience, Experience::Replay { .. }) {
+            state.unused.push_back(position);
+        }
+        self.q.watch_observation(plan, actor.history.stacked());
+        actor.age = actor.age.filter(|_| !step.ended()).map(|age| age + 1);
+        if actor.age.is_some() {
+            actor.history.push(next_obs);
+        }
+        state.clock.steps += 1;
+        state.clock.episodes += u64::from(step.ended());
+        let recent_return =
+            state.tally.count_step(lane, step, reward, if stops { 0.0 } else { plan.gamma });
+        self.q.watch_return(plan, recent_return)
+    }
+}
+
+/// Says what is wrong with a lane's report. `open` is whether it was in an episode, and `masked`
+/// whether the environment is known to have masks or to have none.
+#[inline]
+pub(crate) fn check(
+    encoder: &input::Encoder,
+    actions: usize,
+    masked: Option<bool>,
+    open: bool,
+    result: &LaneStep,
+) -> Result<(), String> {
+    let live = |obs: Obs<'_>| {
+        encoder.check(obs, 1)?;
+        masked.map_or_else(
+            || input::check_mask(obs.mask, actions, false),
+            |masked| check_mask(obs.mask, actions, masked),
+        )
+    };
+    match result.step {
+        Some(_) if !open => {
+            return Err("a step from an episode that had ended, where a reset was due".into());
+        }
+        Some(step) if step.reward.is_nan() => return Err("a NaN reward".into()),
+        Some(step) if step.reward.abs() > LARGEST_REWARD => {
+            return Err(format!(
+                "a reward of {:e}, which is beyond ±{LARGEST_REWARD:e}",
+                step.reward
+            ));
+        }
+        Some(step) if step.terminated => encoder.check(result.next_obs.view(), 1)?,
+        Some(_) => live(result.next_obs.view())?,
+        None if !result.started => return Err("neither a step nor a reset".into()),
+        None => {}
+    }
+    if result.started { live(result.first_obs.view()) } else { Ok(()) }
+}
+
+#[inline]
+pub(super) fn check_mask(mask: &[bool], actions: usize, masked: bool) -> Result<(), String> {
+    if !masked && !mask.is_empty() {
+        return Err(
+            "an action mask, though the first observation had none (give one from `reset` too)"
+                .into(),
+        );
+    }
+    input::check_mask(mask, actions, masked)
+}

@@ -1,0 +1,156 @@
+//! The one loop, in the order of Algorithm 1:
+//!
+//! 1. Start with an empty memory, random weights `w`, and target weights `w' = w`.
+//! 2. Act epsilon-greedily, and store each transition.
+//! 3. Draw a minibatch, and work out its targets.
+//! 4. Take one gradient step on the error.
+//! 5. Move `w'` towards `w`, and go to 2.
+//!
+//! The [clock](crate::clock) says when steps 3 to 5 are due, which is all that separates updating
+//! by episode from updating by step. The loop can pause between any two jobs, and does no I/O.
+
+mod collect;
+mod estimate;
+mod rollout;
+mod tally;
+mod update;
+
+use std::collections::VecDeque;
+
+pub(crate) use collect::check;
+pub(crate) use estimate::{Estimator, Scales};
+use serde::{Deserialize, Serialize};
+pub(crate) use tally::Tally;
+
+use crate::actor::Actor;
+use crate::clock::{Clock, Job};
+use crate::env::{LaneStep, Lanes, Observation};
+use crate::memory::{Memory, Minibatch, Position, Priorities};
+use crate::options::plan::{Experience, Plan};
+use crate::random::Stream;
+use crate::{Result, Rng};
+
+pub(crate) struct Trainer {
+    pub(crate) plan: Plan,
+    pub(crate) q: Estimator,
+    pub(crate) state: State,
+    actions: Vec<usize>,
+    /// The lanes that need values in order to act, whether they are greedy, and what they see.
+    asking: Vec<(usize, bool)>,
+    seen: Observation,
+    positions: Vec<Position>,
+    batch: Minibatch,
+}
+
+/// All that changes during a run, but for the Q-function.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) clock: Clock,
+    pub(crate) actors: Vec<Actor>,
+    pub(crate) memory: Memory,
+    pub(crate) tally: Tally,
+    /// Whether the environment has masks, known from its first observation.
+    pub(crate) masked: Option<bool>,
+    priorities: Option<Priorities>,
+    sampler: Rng,
+    /// Transitions that an online or rollout agent has yet to learn from.
+    unused: VecDeque<Position>,
+    rollout: rollout::Rollout,
+}
+
+impl Trainer {
+    /// Step 1.
+    pub(crate) fn new(plan: Plan) -> Result<Self> {
+        let prioritized =
+            matches!(plan.experience, Experience::Replay { priority_alpha: Some(_), .. });
+        let state = State {
+            clock: Clock::default(),
+            actors: (0..plan.lanes)
+                .map(|lane| Actor::new(Stream::Actor(lane).rng(plan.seed)))
+                .collect(),
+            memory: Memory::new(plan.memory),
+            tally: Tally::new(plan.lanes),
+            masked: None,
+            priorities: prioritized.then(Priorities::default),
+            sampler: Stream::Sampler.rng(plan.seed),
+            unused: VecDeque::new(),
+            rollout: rollout::Rollout::default(),
+        };
+        let (actions, asking, seen, positions, batch) = Default::default();
+        Ok(Self { q: Estimator::new(&plan)?, plan, state, actions, asking, seen, positions, batch })
+    }
+
+    /// Plays and learns until the clock reads `until` and owes nothing, and then returns true.
+    /// Returns false sooner if `pause` asks; the next call then goes on as if it had not.
+    pub(crate) fn run(
+        &mut self,
+        env: &mut dyn Lanes,
+        results: &mut [LaneStep],
+        until: u64,
+        mut pause: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        while !pause() {
+            if self.learn(0)? {
+                continue;
+            } else if self.state.clock.steps >= until {
+                return Ok(true);
+            }
+            self.act()?;
+            if env.send(&self.actions)? && self.can_learn_ahead() {
+                while self.learn(self.plan.lanes as u64)? {}
+            }
+            env.step(&self.actions, results)?;
+            self.remember(results)?;
+        }
+        Ok(false)
+    }
+
+    /// Steps 3 to 5: does the next job that is due, and says whether there was one.
+    #[inline]
+    pub(crate) fn learn(&mut self, steps_under_way: u64) -> Result<bool> {
+        match self.state.clock.next_job(&self.plan.schedule, steps_under_way) {
+            Some(Job::Update) => self.update()?,
+            Some(Job::MoveTarget) => self.q.function.blend_target(self.plan.tau)?,
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// While an emulator steps in the background, replay can supply that step's updates. Long
+    /// rounds wait, because the loop cannot pause until the step is in.
+    fn can_learn_ahead(&self) -> bool {
+        matches!(self.plan.experience, Experience::Replay { .. })
+            && self.plan.schedule.updates.is_some_and(|updates| updates <= 4)
+            && !self.state.memory.is_empty()
+    }
+
+    /// Takes the place of the state with one read from a file, if a run of this plan could have
+    /// reached it.
+    pub(crate) fn restore(&mut self, mut state: State, scales: Scales) -> bool {
+        let (plan, encoder) = (&self.plan, &self.plan.encoder);
+        let (actions, masked) = (plan.head.actions, state.masked == Some(true));
+        let actor_is_sound = |(lane, actor): (usize, &Actor)| {
+            let obs = actor.history.stacked();
+            let has_obs = encoder.check(obs, encoder.stack).is_ok()
+                && collect::check_mask(obs.mask, actions, masked).is_ok();
+            actor.action < actions
+                && actor.age.is_none_or(|age| {
+                    has_obs && age < 1 << 60 && (age == 0 || state.memory.awaits_step(lane))
+                })
+        };
+        let sound = state.clock.is_sound(plan.lanes)
+            && state.memory.is_sound(&self.state.memory, actions, if masked { actions } else { 0 })
+            && state.memory.frames().all(|frame| encoder.check(frame.view(), 1).is_ok())
+            && state.actors.len() == plan.lanes
+            && state.actors.iter().enumerate().all(actor_is_sound)
+            && state.tally.lanes() == plan.lanes
+            && scales.is_sound(&self.q.scales, encoder.row.0)
+            && state.rollout.is_sound(plan.lanes)
+            && state.priorities.is_some() == self.state.priorities.is_some()
+            && state.priorities.as_mut().is_none_or(|priorities| priorities.rebuild(&state.memory));
+        if sound {
+            (self.state, self.q.scales) = (state, scales);
+        }
+        sound
+    }
+}

@@ -1,0 +1,139 @@
+//! Running sums from which metrics and findings are made. Learning never reads them, except for
+//! the discounted sum that sets the unit of value.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::env::Step;
+use crate::head::Objective;
+
+/// How many of the latest episodes are remembered.
+const RECENT: usize = 100;
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Mean {
+    total: f64,
+    count: u64,
+}
+
+impl Mean {
+    #[inline]
+    fn add(&mut self, value: f64) {
+        self.total += value;
+        self.count += 1;
+    }
+
+    pub(crate) fn get(self) -> Option<f64> {
+        (self.count > 0).then(|| self.total / self.count as f64)
+    }
+}
+
+/// Means since the last row of metrics.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Interval {
+    pub(crate) reward: Mean,
+    pub(crate) episode_return: Mean,
+    pub(crate) episode_length: Mean,
+    pub(crate) predicted_return: Mean,
+    pub(crate) discounted_return: Mean,
+    pub(crate) q: Mean,
+    pub(crate) td_error: Mean,
+    pub(crate) loss: Mean,
+    pub(crate) grad_norm: Mean,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Episode {
+    score: f64,
+    length: u64,
+    predicted: f32,
+    /// The return from the first step, and the discount that has built up since then.
+    discounted: f64,
+    discount: f64,
+    /// The rewards so far, discounted backwards from the newest.
+    recent: f32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Tally {
+    open: Vec<Episode>,
+    pub(crate) interval: Interval,
+    /// The true score and length of the latest episodes.
+    pub(crate) recent: VecDeque<(f64, u64)>,
+    pub(crate) terminations: u64,
+    /// The least and greatest reward learned from, and the same for episodes' discounted returns.
+    pub(crate) rewards: [f32; 2],
+    pub(crate) returns: [f32; 2],
+}
+
+impl Tally {
+    pub(super) fn new(lanes: usize) -> Self {
+        let (interval, recent, terminations, rewards, returns) = Default::default();
+        Self {
+            open: vec![Episode::default(); lanes],
+            interval,
+            recent,
+            terminations,
+            rewards,
+            returns,
+        }
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.open.len()
+    }
+
+    pub(super) fn start_episode(&mut self, lane: usize, predicted: f32) {
+        self.open[lane] = Episode { predicted, discount: 1.0, ..Episode::default() };
+    }
+
+    /// Counts a step whose reward was learned as `reward`, and gives the lane's recent return.
+    #[inline]
+    pub(super) fn count_step(
+        &mut self,
+        lane: usize,
+        step: Step,
+        reward: f32,
+        discount: f32,
+    ) -> f32 {
+        let episode = &mut self.open[lane];
+        episode.score += step.reward;
+        episode.length += 1;
+        episode.discounted += episode.discount * f64::from(reward);
+        // Flushed, because both would otherwise decay into slow subnormal numbers.
+        episode.discount =
+            if episode.discount < 1e-30 { 0.0 } else { episode.discount * f64::from(discount) };
+        let recent = episode.recent + reward;
+        episode.recent = if recent.abs() < 1e-30 { 0.0 } else { recent * discount };
+        self.interval.reward.add(step.reward);
+        widen(&mut self.rewards, reward);
+        if step.ended() {
+            self.interval.episode_return.add(episode.score);
+            self.interval.episode_length.add(episode.length as f64);
+            self.interval.predicted_return.add(episode.predicted.into());
+            self.interval.discounted_return.add(episode.discounted);
+            widen(&mut self.returns, episode.discounted as f32);
+            self.terminations += u64::from(step.terminated);
+            if self.recent.len() >= RECENT {
+                self.recent.pop_front();
+            }
+            self.recent.push_back((episode.score, episode.length));
+        }
+        recent
+    }
+
+    #[inline]
+    pub(super) fn count_update(&mut self, objective: &Objective, unit: f32, grad_norm: f32) {
+        let share = 1.0 / objective.surprises.len() as f64;
+        self.interval.q.add(f64::from(objective.value * unit) * share);
+        self.interval.td_error.add(f64::from(objective.error * unit) * share);
+        self.interval.loss.add(f64::from(objective.loss) * share);
+        self.interval.grad_norm.add(grad_norm.into());
+    }
+}
+
+#[inline]
+fn widen(range: &mut [f32; 2], value: f32) {
+    *range = [range[0].min(value), range[1].max(value)];
+}

@@ -1,0 +1,106 @@
+//! Steps 3 and 4 of the loop: draw transitions, and fit the Q-function to their targets.
+
+use super::Trainer;
+use crate::options::plan::{Experience, Model};
+use crate::{Error, Result};
+
+impl Trainer {
+    pub(super) fn update(&mut self) -> Result<()> {
+        self.positions.clear();
+        self.q.objective.clear();
+        let state = &mut self.state;
+        match self.plan.experience {
+            Experience::Online => {
+                self.positions
+                    .extend(state.unused.pop_front().filter(|&newest| state.memory.holds(newest)));
+                self.fit(1)
+            }
+            Experience::Replay { .. } if state.memory.is_empty() => Ok(()),
+            Experience::Replay { batch_size, n_steps, priority_alpha } => {
+                match &mut state.priorities {
+                    Some(priorities) => priorities.sample(
+                        &state.memory,
+                        batch_size,
+                        &mut state.sampler,
+                        &mut self.positions,
+                    ),
+                    None => {
+                        state.memory.sample(batch_size, &mut state.sampler, &mut self.positions)
+                    }
+                }
+                self.fit(n_steps)?;
+                if let (Some(priorities), Some(alpha)) =
+                    (&mut self.state.priorities, priority_alpha)
+                {
+                    priorities.update(&self.q.objective.surprises, alpha);
+                }
+                Ok(())
+            }
+            Experience::Rollout { size, epochs, minibatches, lambda } => {
+                if state.rollout.is_spent(epochs * minibatches) {
+                    self.freeze_returns(size, lambda)?;
+                }
+                let state = &mut self.state;
+                state.rollout.next_minibatch(
+                    minibatches,
+                    &state.memory,
+                    &mut state.sampler,
+                    &mut self.positions,
+                );
+                self.fit(0)
+            }
+        }
+    }
+
+    /// Learns from the transitions at `self.positions`. With `n_steps` 0, their targets are the
+    /// rollout's frozen returns.
+    fn fit(&mut self, n_steps: usize) -> Result<()> {
+        let (plan, state, batch) = (&self.plan, &mut self.state, &mut self.batch);
+        if self.positions.is_empty() {
+            return Ok(());
+        }
+        state.memory.read(&self.positions, n_steps, plan.gamma, batch);
+        if let Some(priorities) = &state.priorities {
+            let weights = priorities.weights(state.clock.priority_beta(&plan.schedule) as f32);
+            batch
+                .transitions
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(transition, weight)| transition.weight = weight);
+        }
+        if n_steps == 0 {
+            for (transition, frozen) in batch.transitions.iter_mut().zip(state.rollout.returns()) {
+                (transition.reward, transition.discount) = (*frozen, 0.0);
+            }
+        }
+        let unit = self.q.scales.unit();
+        batch.transitions.iter_mut().for_each(|transition| transition.reward /= unit);
+
+        let (rate, count) =
+            (state.clock.learning_rate(&plan.schedule) as f32, batch.transitions.len());
+        // A table learns from one transition at a time.
+        let rows = if matches!(plan.model, Model::Table { .. }) { 1 } else { count };
+        let mut norm = 0.0;
+        for start in (0..count).step_by(rows) {
+            norm = self.q.fit(plan, batch, start..start + rows, rate)?.ok_or_else(|| {
+                let surprises = &self.q.objective.surprises;
+                let worst = (0..surprises.len())
+                    .max_by(|&a, &b| surprises[a].abs().total_cmp(&surprises[b].abs()));
+                diverged(
+                    state.clock.steps,
+                    self.positions[worst.unwrap_or(0)].lane,
+                    "the error or its gradient",
+                )
+            })?;
+        }
+        state.tally.count_update(&self.q.objective, unit, norm);
+        Ok(())
+    }
+}
+
+pub(super) fn diverged(step: u64, lane: usize, what: &str) -> Error {
+    Error::Diverged(format!(
+        "step {step}, lane {lane}: learning diverged, and {what} overflowed; lower `learning_rate`, set \
+         `max_grad_norm`, or turn on `normalize_observations` and `normalize_values`"
+    ))
+}
