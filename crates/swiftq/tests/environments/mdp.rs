@@ -36,11 +36,11 @@ fn values_discount_and_returns_do_not() {
 #[test]
 fn the_solution_is_the_best_of_all_policies_by_their_series() {
     let mut rng = rng(0);
-    for gamma in [0.0, 0.5, 0.9, 1.0].repeat(5) {
+    for (gamma, most) in [0.0, 0.5, 0.9, 1.0].repeat(6).into_iter().zip([1.0, 1.0, 0.0].repeat(8)) {
         let mut transitions = Vec::new();
         for (state, action) in (0..8).map(|pair| (pair / 2, pair % 2)) {
             for (probability, terminated) in [(0.5, false), (0.3, false), (0.2, true)] {
-                let one = go(state, action, rng.random_range(0..4), rng.random_range(-1.0..1.0));
+                let one = go(state, action, rng.random_range(0..4), rng.random_range(-1.0..most));
                 transitions.push(Transition { probability, terminated, ..one });
             }
         }

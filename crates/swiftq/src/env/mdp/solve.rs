@@ -81,6 +81,15 @@ impl Model {
         sizes.filter(|&size| size > 0.0).reduce(f64::min).unwrap_or(1.0)
     }
 
+    /// Where every step costs, values that start at 0 sink by one step's cost a sweep, while low
+    /// ones are lifted along a whole path at once. Any guess then leads to the same answer.
+    fn first_guess(&self) -> Vec<f64> {
+        let costs = self.outcomes.iter().filter(|one| !one.terminated).map(|one| -one.reward);
+        let steps = (self.states as f64).min(1.0 / (1.0 - self.gamma));
+        let all_cost = costs.clone().all(|cost| cost > 0.0);
+        vec![if all_cost { -steps * costs.fold(0.0, f64::max) } else { 0.0 }; self.states]
+    }
+
     fn at_start(&self, values: &[f64]) -> f64 {
         self.start.iter().map(|&(state, probability)| probability * values[state]).sum()
     }
@@ -133,7 +142,7 @@ impl<'a> Choices<'a> {
     /// Applies `V(s) = max Q(s,.)` in place until nothing changes.
     fn settle(self) -> Result<Vec<f64>> {
         let model = self.model;
-        let (mut values, least_reward) = (vec![0.0; model.states], model.least_reward());
+        let (mut values, least_reward) = (model.first_guess(), model.least_reward());
         let mut growth = (model.gamma == 1.0).then(|| endless::Growth::new(self)).transpose()?;
         for sweep in 1..=model.max_sweeps() {
             let mut settled = true;
