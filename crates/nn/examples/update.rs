@@ -65,14 +65,18 @@ struct Arguments {
 
 /// The architecture, the batch size and the greatest gradient norm.
 fn settings(arguments: &Arguments) -> (Architecture, usize, Option<f32>) {
-    let conv = |&(channels, side, stride)| Conv {
+    let conv = |(channels, side, stride)| Conv {
         channels,
         kernel: [side; 2],
         stride: [stride; 2],
         padding: [0; 2],
     };
     let image = |side, pixels, convs: &[_]| {
-        vec![Image { shape: [4, side, side], pixels, convs: convs.iter().map(conv).collect() }]
+        vec![Image {
+            shape: [4, side, side],
+            pixels,
+            convs: convs.iter().copied().map(conv).collect(),
+        }]
     };
     let nature = image(84, Pixels::Bytes(1.0 / 255.0), &[(32, 8, 4), (64, 4, 2), (64, 3, 1)]);
     let (images, features, hidden, actions, batch, clip) = match arguments.workload {

@@ -48,7 +48,7 @@ pub struct Learner {
 
 /// `0..rows` in `parts` nearly equal ranges, less the empty ones.
 fn shares(rows: usize, parts: usize) -> impl Iterator<Item = Range<usize>> {
-    let size = if parts == 1 { rows } else { rows.div_ceil(parts) };
+    let size = if parts == 1 { rows } else { rows.div_ceil(parts.max(1)) };
     (0..parts).map(move |i| i * size..rows.min((i + 1) * size)).filter(|share| !share.is_empty())
 }
 
