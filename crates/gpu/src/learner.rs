@@ -1,0 +1,265 @@
+//! A network that predicts and learns on a GPU.
+
+use std::collections::HashMap;
+
+use swiftq_nn::{Architecture, Batch, Inputs, Loss, Outputs, Part, Pixels, Training, noise};
+
+use crate::device::{Gpu, QUAD};
+use crate::kernel::{Call, Kernel, Pipelines, Rows, encode};
+use crate::layout::{HEADER, Layout};
+use crate::plan::{Capacity, Plan};
+use crate::state::State;
+use crate::{Adapter, Error};
+
+/// Predictions go to the device in pieces whose largest array is at most this many bytes.
+const PIECE_BYTES: usize = 64 << 20;
+/// The most rows in such a piece.
+const PIECE_ROWS: usize = 4096;
+
+/// A network with its target copy and optimizer, all held on a GPU.
+///
+/// The first batch of each size, to the next power of two, compiles shaders and allocates buffers.
+pub struct Learner {
+    architecture: Architecture,
+    layout: Layout,
+    state: State,
+    pipelines: Pipelines,
+    plans: HashMap<Capacity, Plan>,
+    blend: Kernel,
+    updates: u64,
+    /// The count of updates for which the noise on the device was drawn.
+    noise_drawn: Option<u64>,
+    outputs: Vec<f32>,
+    deltas: Vec<f32>,
+    padded_deltas: Vec<f32>,
+    gpu: Gpu,
+}
+
+impl Learner {
+    /// Puts `parameters` on the first of [`adapters`](crate::adapters), as the online weights and
+    /// as the target's.
+    pub fn new(
+        architecture: &Architecture,
+        training: Training,
+        parameters: &[f32],
+    ) -> Result<Self, Error> {
+        architecture.check().map_err(Error::Invalid)?;
+        let unusable = |pixels| matches!(pixels, Pixels::Bytes(scale) if !f32::is_finite(scale));
+        if architecture.images.iter().any(|image| unusable(image.pixels)) {
+            return Err(Error::Invalid("the scale of an image's pixels must be finite".into()));
+        }
+        expect_length("parameters", parameters.len(), architecture.parameters())?;
+        let gpu = Gpu::open()?;
+        let layout = Layout::new(architecture);
+        let state = State::new(&gpu, &layout, training)?;
+        let mut pipelines = Pipelines::default();
+        let mut learner = Self {
+            architecture: architecture.clone(),
+            blend: pipelines.compile(&gpu, state.blend(&layout))?,
+            layout,
+            state,
+            pipelines,
+            plans: HashMap::new(),
+            updates: 0,
+            noise_drawn: None,
+            outputs: Vec::new(),
+            deltas: Vec::new(),
+            padded_deltas: Vec::new(),
+            gpu,
+        };
+        learner.write(Part::Online, parameters)?;
+        if training.target {
+            learner.blend_target(1.0)?;
+        }
+        Ok(learner)
+    }
+
+    /// The GPU in use.
+    pub fn adapter(&self) -> &Adapter {
+        &self.gpu.adapter
+    }
+
+    /// Evaluates any number of rows through the online weights, with the current noise.
+    pub fn predict(&mut self, inputs: Inputs, out: &mut [f32]) -> Result<(), Error> {
+        self.check_inputs(inputs)?;
+        let width = self.layout.outputs.len();
+        expect_length("outputs", out.len(), inputs.rows.saturating_mul(width))?;
+        let Layout { row_floats, row_bytes, .. } = self.layout;
+        let widest = self.layout.arrays.iter().fold(1, |widest, &quads| widest.max(quads));
+        let piece = 1 << (PIECE_BYTES / (widest * QUAD)).clamp(1, PIECE_ROWS).ilog2();
+        for (first, out) in (0..).step_by(piece).zip(out.chunks_mut(piece * width)) {
+            let rows = out.len() / width;
+            let floats = &inputs.floats[first * row_floats..][..rows * row_floats];
+            let bytes = &inputs.bytes[first * row_bytes..][..rows * row_bytes];
+            let ends = Rows { learned: 0, online: rows, total: rows };
+            self.with_plan(ends, |learner, plan| {
+                learner.start_forward(plan, ends, &[Some(Inputs { rows, floats, bytes })])?;
+                learner.finish_forward(plan, ends)
+            })?;
+            out.copy_from_slice(&self.outputs);
+        }
+        Ok(())
+    }
+
+    /// One update: the forward passes, `loss` once on the host, then the backward pass, clipping
+    /// and the optimizer's step, which the device finishes after this returns.
+    ///
+    /// Returns `None`, with nothing changed, if `loss` returned false or wrote a value that is not
+    /// finite. Otherwise it returns the norm of the *previous* update's gradient, or zero at first,
+    /// which spares a wait. An update whose norm is not finite is counted, but changes neither
+    /// weights nor moments.
+    pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Result<Option<f32>, Error> {
+        let passes = [Some(batch.learned), batch.online, batch.target];
+        passes.into_iter().flatten().try_for_each(|inputs| self.check_inputs(inputs))?;
+        let [learned, online, target] = passes.map(|inputs| inputs.map_or(0, |inputs| inputs.rows));
+        if learned == 0 {
+            return Err(Error::Invalid("an update needs at least one row to learn from".into()));
+        }
+        if batch.target.is_some() {
+            self.state.place(&self.layout, Part::Target)?;
+        }
+        let rows = Rows { learned, online: learned + online, total: learned + online + target };
+        self.with_plan(rows, |learner, plan| {
+            learner.start_forward(plan, rows, &passes)?;
+            let Training { optimizer, max_grad_norm, .. } = learner.state.training;
+            let call = Call::for_step(optimizer.step(rate, learner.updates), max_grad_norm);
+            let backward = encode(&learner.gpu, &plan.backward, rows, call);
+            learner.finish_forward(plan, rows)?;
+            if !learner.apply_loss(rows, loss) {
+                return Ok(None);
+            }
+            let norm = learner.state.norm.read(|norm| norm[0])?;
+            plan.output_deltas.write([bytemuck::cast_slice(&learner.padded_deltas)])?;
+            learner.gpu.submit(backward, &[&plan.output_deltas, &learner.state.norm])?;
+            learner.updates += 1;
+            Ok(Some(norm))
+        })
+    }
+
+    /// Moves the target weights the share `tau` of the way to the online ones.
+    pub fn blend_target(&mut self, tau: f32) -> Result<(), Error> {
+        self.state.place(&self.layout, Part::Target)?;
+        let kernels = std::slice::from_ref(&self.blend);
+        let call = Call { rate: tau, ..Call::default() };
+        self.gpu.submit(encode(&self.gpu, kernels, Rows::default(), call), &[])
+    }
+
+    /// A copy of one of the buffers, in the order of [`Architecture::layers`].
+    pub fn read(&self, part: Part) -> Result<Vec<f32>, Error> {
+        let mut values = vec![0.0; self.architecture.parameters()];
+        self.state.read(&self.gpu, &self.layout, part, &mut values)?;
+        Ok(values)
+    }
+
+    /// Replaces one of the buffers.
+    pub fn write(&mut self, part: Part, values: &[f32]) -> Result<(), Error> {
+        expect_length("parameters", values.len(), self.architecture.parameters())?;
+        self.state.write(&self.gpu, &self.layout, part, values)
+    }
+
+    /// The count of updates so far.
+    pub fn updates(&self) -> u64 {
+        self.updates
+    }
+
+    /// Sets the count of updates, on which the optimizer's corrections and the noise depend.
+    pub fn set_updates(&mut self, updates: u64) {
+        self.updates = updates;
+    }
+
+    fn check_inputs(&self, Inputs { rows, floats, bytes }: Inputs) -> Result<(), Error> {
+        expect_length("input floats", floats.len(), rows.saturating_mul(self.layout.row_floats))?;
+        expect_length("input bytes", bytes.len(), rows.saturating_mul(self.layout.row_bytes))
+    }
+
+    /// Lends `work` the plan for `rows`. One that failed is dropped, with whatever it had begun.
+    fn with_plan<T>(
+        &mut self,
+        rows: Rows,
+        work: impl FnOnce(&mut Self, &mut Plan) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.gpu.check()?;
+        let capacity = Capacity::for_rows(rows);
+        let mut plan = match self.plans.remove(&capacity) {
+            Some(plan) => plan,
+            None => Plan::new(&self.gpu, &self.layout, &self.state, &mut self.pipelines, capacity)?,
+        };
+        let result = work(self, &mut plan)?;
+        self.plans.insert(capacity, plan);
+        Ok(result)
+    }
+
+    fn start_forward(
+        &mut self,
+        plan: &mut Plan,
+        rows: Rows,
+        passes: &[Option<Inputs>],
+    ) -> Result<(), Error> {
+        self.draw_noise();
+        let floats = passes.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.floats));
+        plan.upload.write(floats.chain(passes.iter().flatten().map(|inputs| inputs.bytes)))?;
+        let record = || encode(&self.gpu, &plan.forward, rows, Call::default());
+        let recorded = plan.recorded.take().filter(|(recorded, _)| *recorded == rows);
+        let commands = recorded.map_or_else(record, |(_, commands)| commands);
+        self.gpu.submit(commands, &[&plan.upload, &plan.outputs])?;
+        plan.recorded = Some((rows, record()));
+        Ok(())
+    }
+
+    fn finish_forward(&mut self, plan: &Plan, rows: Rows) -> Result<(), Error> {
+        self.gpu.wait()?;
+        self.outputs.clear();
+        plan.outputs.read(|padded| {
+            for row in padded[4 * HEADER..].chunks(4 * self.layout.output_quads()).take(rows.total)
+            {
+                self.outputs.extend(self.layout.outputs.iter().map(|&place| row[place]));
+            }
+        })
+    }
+
+    /// Fills `padded_deltas`, unless `loss` abandons the update.
+    fn apply_loss(&mut self, rows: Rows, loss: Loss) -> bool {
+        let (width, padded_width) = (self.layout.outputs.len(), 4 * self.layout.output_quads());
+        let (online, target) = self.outputs.split_at(rows.online * width);
+        let (learned, online) = online.split_at(rows.learned * width);
+        self.deltas.clear();
+        self.deltas.resize(learned.len(), 0.0);
+        if !loss(Outputs { learned, online, target }, &mut self.deltas)
+            || !self.deltas.iter().all(|delta| delta.is_finite())
+        {
+            return false;
+        }
+        self.padded_deltas.resize(4 * HEADER + rows.learned * padded_width, 0.0);
+        let padded_rows = self.padded_deltas[4 * HEADER..].chunks_mut(padded_width);
+        for (padded, row) in padded_rows.zip(self.deltas.chunks(width)) {
+            self.layout.outputs.iter().zip(row).for_each(|(&place, &delta)| padded[place] = delta);
+        }
+        true
+    }
+
+    fn draw_noise(&mut self) {
+        if !self.architecture.noisy || self.noise_drawn == Some(self.updates) {
+            return;
+        }
+        let (seed, mut factors) = (self.state.training.noise_seed, Vec::new());
+        let mut placed = vec![0.0; 2 * 4 * self.layout.factors];
+        let copies = placed.chunks_mut(4 * self.layout.factors);
+        for (part, out) in [Part::Online, Part::Target].into_iter().zip(copies) {
+            noise(&self.architecture, seed, self.updates, part, &mut factors);
+            self.layout.place_noise(factors.iter().copied(), out);
+        }
+        self.gpu.queue.write_buffer(&self.state.noise, 0, bytemuck::cast_slice(&placed));
+        self.noise_drawn = Some(self.updates);
+    }
+}
+
+fn expect_length(what: &str, given: usize, expected: usize) -> Result<(), Error> {
+    if given == expected {
+        Ok(())
+    } else {
+        Err(Error::Invalid(format!("the network needs {expected} {what}, not {given}")))
+    }
+}
+
+#[cfg(test)]
+mod tests;

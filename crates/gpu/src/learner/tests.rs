@@ -1,0 +1,428 @@
+//! The GPU learner against the CPU's, and its errors.
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus as Random;
+use swiftq_nn::{Conv, Image, Init, Optimizer};
+
+use super::*;
+
+const OPTIMIZERS: [Optimizer; 5] = [
+    Optimizer::Sgd,
+    Optimizer::Adam { epsilon: 1e-3 },
+    Optimizer::RAdam { epsilon: 1e-3 },
+    Optimizer::RmsProp { decay: 0.9, epsilon: 1e-3 },
+    Optimizer::CentredRmsProp { decay: 0.95, epsilon: 1e-2 },
+];
+
+const ADAM: Training = Training {
+    optimizer: OPTIMIZERS[1],
+    max_grad_norm: None,
+    target: true,
+    noise_seed: 7,
+    threads: 1,
+};
+
+/// Whether the machine has no GPU, which is a failure when `SWIFTQ_REQUIRE_GPU` is set.
+fn skipped() -> bool {
+    if !crate::adapters().is_empty() {
+        return false;
+    }
+    assert!(std::env::var_os("SWIFTQ_REQUIRE_GPU").is_none(), "{}", Error::NoAdapter);
+    // Unlike eprintln, this is not hidden by the test harness.
+    let reason = format!("skipped: {}\n", Error::NoAdapter);
+    std::io::Write::write_all(&mut std::io::stderr(), reason.as_bytes()).unwrap();
+    true
+}
+
+struct Data {
+    rows: usize,
+    floats: Vec<f32>,
+    bytes: Vec<u8>,
+}
+
+impl Data {
+    fn draw(architecture: &Architecture, rows: usize, rng: &mut Random) -> Self {
+        let floats = uniform(rows * architecture.input_floats(), rng);
+        let bytes = rng.random_iter().take(rows * architecture.input_bytes()).collect();
+        Self { rows, floats, bytes }
+    }
+
+    fn inputs(&self) -> Inputs<'_> {
+        Inputs { rows: self.rows, floats: &self.floats, bytes: &self.bytes }
+    }
+
+    fn batch(&self) -> Batch<'_> {
+        Batch { learned: self.inputs(), online: None, target: None }
+    }
+}
+
+fn uniform(count: usize, rng: &mut Random) -> Vec<f32> {
+    (0..count).map(|_| rng.random_range(-1.0..1.0)).collect()
+}
+
+/// Initial weights, disturbed so that no two gains, shifts or noise scales are alike.
+fn weights(architecture: &Architecture, rng: &mut Random) -> Vec<f32> {
+    let initial = architecture.initialise(Init::FanIn, rng).into_iter();
+    let shaken = initial.zip(uniform(architecture.parameters(), rng));
+    shaken.map(|(value, shake)| value * (1.5 + 0.5 * shake) + 0.01 * shake).collect()
+}
+
+fn dense(features: usize, hidden: &[usize], outputs: &[usize]) -> Architecture {
+    Architecture {
+        images: Vec::new(),
+        features,
+        hidden: hidden.into(),
+        outputs: outputs.into(),
+        layer_norm: false,
+        noisy: false,
+        shared_output_bias: false,
+    }
+}
+
+fn random_image(rng: &mut Random) -> Image {
+    let pixels = if rng.random() { Pixels::Bytes(1.0 / 255.0) } else { Pixels::Floats };
+    let shape = [rng.random_range(1..7), rng.random_range(3..14), rng.random_range(3..14)];
+    let convs = (0..rng.random_range(1..4)).map(|_| {
+        let kernel = [(); 2].map(|()| rng.random_range(1..5));
+        let stride = [(); 2].map(|()| rng.random_range(1..4));
+        let padding = kernel.map(|side| rng.random_range(0..side));
+        Conv { channels: rng.random_range(3..11), kernel, stride, padding }
+    });
+    Image { shape, pixels, convs: convs.collect() }
+}
+
+/// The low bits of `case` choose the options, so that sixteen cases have every combination.
+fn random_architecture(case: u64, rng: &mut Random) -> Architecture {
+    loop {
+        let groups = rng.random_range(1..4);
+        let layers = if case & 8 == 0 { rng.random_range(1..3) } else { 0 };
+        let architecture = Architecture {
+            images: (0..case % 3).map(|_| random_image(rng)).collect(),
+            features: rng.random_range(0..3) * rng.random_range(1..12),
+            hidden: (0..layers).map(|_| groups * rng.random_range(3..24)).collect(),
+            outputs: (0..groups).map(|_| rng.random_range(1..11)).collect(),
+            layer_norm: case & 1 != 0,
+            noisy: case & 2 != 0,
+            shared_output_bias: case & 4 != 0,
+        };
+        if architecture.check().is_ok() {
+            return architecture;
+        }
+    }
+}
+
+#[track_caller]
+fn assert_close(gpu: &[f32], cpu: &[f32], tolerance: f32, what: &str) {
+    assert_eq!(gpu.len(), cpu.len(), "{what}");
+    let scale = cpu.iter().fold(1e-6, |scale: f32, value| scale.max(value.abs()));
+    for (i, (gpu, cpu)) in gpu.iter().zip(cpu).enumerate() {
+        let close = (gpu - cpu).abs() <= tolerance * scale;
+        assert!(close, "{what}[{i}]: {gpu} on the GPU and {cpu} on the CPU, among up to {scale}");
+    }
+}
+
+/// A GPU learner and a CPU learner that are given the same work.
+struct Twins {
+    architecture: Architecture,
+    training: Training,
+    gpu: Learner,
+    cpu: swiftq_nn::Learner,
+    last_norm: f32,
+    rng: Random,
+}
+
+impl Twins {
+    fn new(architecture: Architecture, training: Training, mut rng: Random) -> Self {
+        println!("{architecture:?}\n{training:?}");
+        let parameters = weights(&architecture, &mut rng);
+        let mut gpu = Learner::new(&architecture, training, &parameters).unwrap();
+        let mut cpu = swiftq_nn::Learner::new(&architecture, training, &parameters);
+        assert_eq!(gpu.read(Part::Online).unwrap(), parameters);
+        if training.target {
+            assert_eq!(gpu.read(Part::Target).unwrap(), parameters);
+            let target = weights(&architecture, &mut rng);
+            gpu.write(Part::Target, &target).unwrap();
+            cpu.write(Part::Target, &target);
+        }
+        Self { architecture, training, gpu, cpu, last_norm: 0.0, rng }
+    }
+
+    fn predict(&mut self, rows: usize) {
+        let data = Data::draw(&self.architecture, rows, &mut self.rng);
+        let mut gpu = vec![f32::NAN; rows * self.architecture.output_width()];
+        let mut cpu = gpu.clone();
+        self.gpu.predict(data.inputs(), &mut gpu).unwrap();
+        self.cpu.predict(data.inputs(), &mut cpu);
+        assert_close(&gpu, &cpu, 1e-4, "prediction");
+    }
+
+    fn fit(&mut self, rows: [usize; 3], rate: f32) {
+        let data = rows.map(|rows| Data::draw(&self.architecture, rows, &mut self.rng));
+        let [online, target] = [1, 2].map(|i| (rows[i] > 0).then(|| data[i].inputs()));
+        let batch = Batch { learned: data[0].inputs(), online, target };
+        let deltas = uniform(rows[0] * self.architecture.output_width(), &mut self.rng);
+        let mut seen = Vec::new();
+        let mut loss = |outputs: Outputs, gradient: &mut [f32]| {
+            assert!(gradient.iter().all(|&delta| delta == 0.0));
+            seen.push([outputs.learned, outputs.online, outputs.target].map(<[f32]>::to_vec));
+            gradient.copy_from_slice(&deltas);
+            true
+        };
+        let norm = self.gpu.fit(batch, rate, &mut loss).unwrap().unwrap();
+        assert_close(&[norm], &[self.last_norm], 1e-3, "previous norm");
+        self.last_norm = self.cpu.fit(batch, rate, &mut loss).unwrap();
+        for (i, what) in ["learned", "online", "target"].into_iter().enumerate() {
+            assert_close(&seen[0][i], &seen[1][i], 1e-4, what);
+        }
+    }
+
+    fn compare(&self, tolerance: f32) {
+        assert_eq!(self.gpu.updates(), self.cpu.updates());
+        for part in self.training.parts() {
+            let (gpu, cpu) = (self.gpu.read(part).unwrap(), self.cpu.read(part));
+            for tensor in self.architecture.layers().iter().flat_map(|layer| layer.tensors()) {
+                let (range, what) = (tensor.range.clone(), format!("{part:?} {}", tensor.name));
+                assert_close(&gpu[range.clone()], &cpu[range], tolerance, &what);
+            }
+        }
+    }
+}
+
+#[test]
+fn random_networks_match_the_cpu_for_ten_steps() {
+    if skipped() {
+        return;
+    }
+    for case in 0..16 {
+        let mut rng = Random::seed_from_u64(case);
+        let training = Training {
+            optimizer: OPTIMIZERS[case as usize % 5],
+            max_grad_norm: [None, Some(0.5), Some(1e4)][rng.random_range(0..3)],
+            target: case % 7 != 3,
+            ..ADAM
+        };
+        let mut twins = Twins::new(random_architecture(case, &mut rng), training, rng);
+        for step in 0..10 {
+            // The counts vary within one plan, and the larger ones leave stale rows behind.
+            let learned = twins.rng.random_range(9..=16);
+            let target = if training.target { twins.rng.random_range(8..=11) } else { 0 };
+            let online = if training.target { step % 2 * 5 } else { 0 };
+            twins.fit([learned, online, target], 1e-3);
+            if step == 0 {
+                // A first moment is now a multiple of the gradient.
+                twins.compare(1e-4);
+            }
+            if training.target && step % 4 == 3 {
+                let tau = if step == 3 { 0.3 } else { 1.0 };
+                twins.gpu.blend_target(tau).unwrap();
+                twins.cpu.blend_target(tau);
+            }
+        }
+        twins.compare(1e-3);
+        twins.predict(3);
+    }
+}
+
+#[test]
+fn the_nature_network_has_the_cpus_gradient() {
+    if skipped() {
+        return;
+    }
+    let convs = [[32, 8, 4], [64, 4, 2], [64, 3, 1]].map(|[channels, kernel, stride]| Conv {
+        channels,
+        kernel: [kernel; 2],
+        stride: [stride; 2],
+        padding: [0; 2],
+    });
+    let image =
+        Image { shape: [4, 84, 84], pixels: Pixels::Bytes(1.0 / 255.0), convs: convs.into() };
+    let architecture = Architecture { images: vec![image], ..dense(0, &[512], &[9]) };
+    let mut twins = Twins::new(architecture, ADAM, Random::seed_from_u64(0));
+    twins.predict(1);
+    twins.fit([32, 0, 32], 1e-4);
+    twins.compare(1e-3);
+}
+
+#[test]
+fn long_sums_and_wide_layers_match_the_cpu() {
+    if skipped() {
+        return;
+    }
+    let options =
+        |plain| Architecture { layer_norm: true, noisy: true, shared_output_bias: true, ..plain };
+    for (architecture, rows) in [(dense(5, &[10], &[6, 1]), 3001), (dense(3, &[1030], &[2]), 1)] {
+        let mut twins = Twins::new(options(architecture), ADAM, Random::seed_from_u64(1));
+        twins.fit([rows, 0, 1], 1e-3);
+        twins.compare(1e-3);
+    }
+}
+
+#[test]
+fn predictions_take_any_count_of_rows() {
+    if skipped() {
+        return;
+    }
+    let mut twins = Twins::new(dense(3, &[5], &[2]), ADAM, Random::seed_from_u64(2));
+    for rows in [0, 1, 2 * PIECE_ROWS + 1] {
+        twins.predict(rows);
+    }
+}
+
+#[test]
+fn a_restored_learner_continues_bit_for_bit() {
+    if skipped() {
+        return;
+    }
+    let rng = &mut Random::seed_from_u64(3);
+    let architecture = random_architecture(7, rng);
+    let [mut first, mut second] =
+        [(); 2].map(|()| Learner::new(&architecture, ADAM, &weights(&architecture, rng)).unwrap());
+    let mut squared = |outputs: Outputs, gradient: &mut [f32]| {
+        gradient.copy_from_slice(outputs.learned);
+        true
+    };
+    first.fit(Data::draw(&architecture, 16, rng).batch(), 1e-2, &mut squared).unwrap();
+    for part in ADAM.parts() {
+        second.write(part, &first.read(part).unwrap()).unwrap();
+    }
+    second.set_updates(first.updates());
+    for _ in 0..3 {
+        let data = Data::draw(&architecture, 11, rng);
+        first.fit(data.batch(), 1e-2, &mut squared).unwrap();
+        second.fit(data.batch(), 1e-2, &mut squared).unwrap();
+    }
+    for part in ADAM.parts() {
+        assert_eq!(first.read(part), second.read(part));
+    }
+}
+
+fn small_twins() -> (Twins, Data) {
+    let mut twins = Twins::new(dense(3, &[5], &[2]), ADAM, Random::seed_from_u64(4));
+    let data = Data::draw(&twins.architecture, 4, &mut twins.rng);
+    (twins, data)
+}
+
+fn fill(delta: f32, go_on: bool) -> impl FnMut(Outputs, &mut [f32]) -> bool {
+    move |_, gradient| {
+        gradient.fill(delta);
+        go_on
+    }
+}
+
+#[test]
+fn abandoned_and_overflowing_updates_change_nothing() {
+    if skipped() {
+        return;
+    }
+    let (mut twins, data) = small_twins();
+    twins.fit([4, 0, 0], 1e-2);
+    let state = |gpu: &Learner| ADAM.parts().iter().map(|&part| gpu.read(part)).collect::<Vec<_>>();
+    let before = state(&twins.gpu);
+    assert_eq!(twins.gpu.fit(data.batch(), 1e-2, &mut fill(1.0, false)), Ok(None));
+    assert_eq!(twins.gpu.fit(data.batch(), 1e-2, &mut fill(f32::NAN, true)), Ok(None));
+    assert_eq!((twins.gpu.updates(), state(&twins.gpu)), (1, before.clone()));
+
+    twins.gpu.fit(data.batch(), 1e-2, &mut fill(f32::MAX, true)).unwrap();
+    assert_eq!(state(&twins.gpu), before);
+    let norm = twins.gpu.fit(data.batch(), 1e-2, &mut fill(1.0, true)).unwrap().unwrap();
+    assert!(!norm.is_finite());
+    let after = twins.gpu.read(Part::Online).unwrap();
+    assert!(after.iter().all(|weight| weight.is_finite()) && Ok(after) != before[0]);
+}
+
+#[test]
+fn a_nan_input_reaches_the_outputs_of_its_own_row() {
+    if skipped() {
+        return;
+    }
+    let (mut twins, mut data) = small_twins();
+    data.floats[3] = f32::NAN;
+    let mut out = [0.0; 8];
+    twins.gpu.predict(data.inputs(), &mut out).unwrap();
+    assert_eq!(out.map(f32::is_nan), [false, false, true, true, false, false, false, false]);
+}
+
+#[test]
+fn wrong_arguments_are_errors() {
+    if skipped() {
+        return;
+    }
+    let (Twins { architecture, cpu, .. }, data) = small_twins();
+    let training = Training { optimizer: Optimizer::Sgd, target: false, ..ADAM };
+    let mut gpu = Learner::new(&architecture, training, &cpu.read(Part::Online)).unwrap();
+    let with_target = Batch { target: Some(data.inputs()), ..data.batch() };
+    let empty = Data { rows: 0, floats: Vec::new(), bytes: Vec::new() };
+    let errors = [
+        (Learner::new(&architecture, training, &[0.0]).err(), "needs 32 parameters, not 1"),
+        (Learner::new(&dense(0, &[], &[1]), training, &[]).err(), "needs inputs"),
+        (gpu.predict(data.inputs(), &mut [0.0]).err(), "needs 8 outputs, not 1"),
+        (gpu.predict(Inputs { rows: 5, ..data.inputs() }, &mut []).err(), "15 input floats"),
+        (gpu.fit(with_target, 0.1, &mut fill(1.0, true)).err(), "no Target"),
+        (gpu.fit(empty.batch(), 0.1, &mut fill(1.0, true)).err(), "at least one row"),
+        (gpu.blend_target(1.0).err(), "no Target"),
+        (gpu.read(Part::FirstMoment).err(), "no FirstMoment"),
+        (gpu.write(Part::Online, &[0.0]).err(), "needs 32 parameters"),
+    ];
+    for (error, expected) in errors {
+        let message = error.expect(expected).to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_batch_past_the_limits_is_refused_and_the_learner_goes_on() {
+    if skipped() {
+        return;
+    }
+    let mut twins = Twins::new(dense(1, &[1 << 14], &[1]), ADAM, Random::seed_from_u64(5));
+    let data = Data::draw(&twins.architecture, 1 << 16, &mut twins.rng);
+    let error = twins.gpu.fit(data.batch(), 0.1, &mut fill(1.0, true)).unwrap_err();
+    assert!(matches!(error, Error::TooLarge { what: "activations of a batch", .. }), "{error}");
+    twins.fit([2, 0, 0], 1e-3);
+    twins.compare(1e-3);
+}
+
+#[test]
+fn a_lost_device_fails_every_call() {
+    if skipped() {
+        return;
+    }
+    let (Twins { mut gpu, cpu, .. }, data) = small_twins();
+    let device = gpu.gpu.device.clone();
+    let during_update = gpu.fit(data.batch(), 0.1, &mut |_, _| {
+        device.destroy();
+        true
+    });
+    let errors = [
+        during_update.err(),
+        gpu.predict(data.inputs(), &mut [0.0; 8]).err(),
+        gpu.fit(data.batch(), 0.1, &mut fill(1.0, true)).err(),
+        gpu.blend_target(0.5).err(),
+        gpu.read(Part::Online).err(),
+        gpu.write(Part::Online, &cpu.read(Part::Online)).err(),
+    ];
+    assert!(errors.iter().all(|error| matches!(error, Some(Error::Lost(_)))), "{errors:?}");
+}
+
+#[test]
+fn a_machine_without_a_gpu_gets_an_error() {
+    // This crate is built without the browser's backend, so asking for it hides every adapter.
+    if std::env::var("WGPU_BACKEND").as_deref() == Ok("webgpu") {
+        let learner = Learner::new(&dense(1, &[], &[1]), ADAM, &[0.0; 2]);
+        assert_eq!((crate::adapters(), learner.err()), (Vec::new(), Some(Error::NoAdapter)));
+        return;
+    }
+    let child = std::process::Command::new(std::env::current_exe().unwrap())
+        .arg("a_machine_without_a_gpu_gets_an_error")
+        .env("WGPU_BACKEND", "webgpu")
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&child.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
+
+#[test]
+fn a_learner_can_move_between_threads() {
+    fn is_send<T: Send>() {}
+    is_send::<Learner>();
+}
