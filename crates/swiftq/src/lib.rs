@@ -29,6 +29,7 @@ mod policy;
 mod q;
 mod random;
 pub mod run;
+pub mod stats;
 mod storage;
 mod target;
 mod train;
