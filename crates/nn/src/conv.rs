@@ -1,15 +1,16 @@
-//! The convolutions. Each is a [`Stage`] over a tape with a row per distinct patch.
+//! The convolutions. Each is a [`Stage`] with a row per distinct patch.
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use crate::kernels::gather::{SPILL, gather_bytes, gather_floats, gather_row, scatter_row};
-use crate::kernels::matrix::{Line, Matrix, MatrixMut, Span, floats, floats_mut, grown};
+use crate::kernels::matrix::{Line, Matrix, MatrixMut, Span, floats, floats_mut, grown, lines};
 use crate::kernels::product::{BLOCK, Start};
+use crate::kernels::vectorised;
 use crate::patches::{PADDING, Patches, Window};
 use crate::plan::Plan;
-use crate::stage::Stage;
+use crate::stage::{Activations, Stage};
 use crate::{Inputs, Pixels};
 
 /// How a convolution is connected.
@@ -26,7 +27,7 @@ pub struct Wiring {
 #[derive(Default)]
 struct Record {
     patches: Patches,
-    tape: Vec<Line>,
+    buffers: Activations<Vec<Line>>,
 }
 
 /// The convolutions' working memory for a chunk of rows.
@@ -35,22 +36,28 @@ pub struct Chunk {
     records: Vec<Record>,
     /// A block of patches, their gradients, and a stage's transposed weights.
     buffers: [Vec<Line>; 3],
+    /// Whether to keep what a backward pass needs.
+    pub learned: bool,
     /// These rows' share of the gradient, laid out as the parameters are.
     pub gradient: Vec<Line>,
 }
 
 impl Record {
-    fn tape(&mut self, stage: &Stage) -> (&Patches, MatrixMut<'_>) {
-        let mut tape = MatrixMut::within(
-            &mut self.tape,
-            self.patches.numbers.len(),
-            stage.columns.all().width,
-        );
-        (&self.patches, tape.take(self.patches.origins.len()))
+    /// One of a stage's activations, with a row per distinct patch.
+    fn matrix<'a>(patches: &Patches, buffer: &'a mut Vec<Line>, width: usize) -> MatrixMut<'a> {
+        // Room for the worst case, so that a busier picture allocates nothing.
+        MatrixMut::packed(buffer, patches.numbers.len(), width).take(patches.origins.len())
+    }
+
+    /// Its output, and the gradient of that if it is being `learned`.
+    fn outputs(&mut self, stage: &Stage, learned: bool) -> (&Patches, [MatrixMut<'_>; 2]) {
+        let Self { patches, buffers: Activations { out, out_gradient, .. } } = self;
+        let widths = [(out, stage.outputs), (out_gradient, usize::from(learned) * stage.outputs)];
+        (patches, widths.map(|(buffer, width)| Self::matrix(patches, buffer, width)))
     }
 }
 
-/// The row of the tape that a patch's number stands for.
+/// The row that a patch's number stands for.
 #[inline(always)]
 fn row_of(number: u32) -> Option<usize> {
     (number != PADDING).then(|| number as usize - 1)
@@ -76,16 +83,16 @@ impl Wiring {
         before: Option<Matrix>,
         out: &mut MatrixMut,
     ) {
-        let Window { runs, run, .. } = &self.window;
+        let (runs, run) = (&self.window.runs[..], self.window.run);
         let pixels = self.image.as_ref().map(|image| image.0);
-        dispatch!(level, simd => for (i, &origin) in origins.iter().enumerate() {
+        vectorised!(level, simd => for (i, &origin) in origins.iter().enumerate() {
             let (patch, out) = (&grid[origin..], floats_mut(out.row(i)));
             match (pixels, before) {
-                (Some(Pixels::Bytes(scale)), _) => gather_bytes(patch, runs, *run, scale, out),
+                (Some(Pixels::Bytes(scale)), _) => gather_bytes(simd, patch, runs, run, scale, out),
                 (None, Some(rows)) => for_each_tap(&self.window, patch, #[inline(always)] |tap, row| {
                     gather_row(simd, rows, row, &mut out[tap * rows.width()..]);
                 }),
-                _ => gather_floats(patch, runs, *run, out),
+                _ => gather_floats(patch, runs, run, out),
             }
         });
     }
@@ -100,7 +107,7 @@ impl Wiring {
         out: &mut MatrixMut,
     ) {
         let channels = out.view().width();
-        dispatch!(level, simd => for (i, &origin) in origins.iter().enumerate() {
+        vectorised!(level, simd => for (i, &origin) in origins.iter().enumerate() {
             let gradient = floats(gradient.row(i));
             for_each_tap(&self.window, &grid[origin..], #[inline(always)] |tap, row| {
                 if let Some(row) = row {
@@ -161,44 +168,44 @@ impl Plan {
         own[0].patches.find(self.level, &self.wiring[i].window, images);
     }
 
-    /// The tape of convolution `i`, and that of the convolution that it reads.
-    fn tapes<'a>(
+    /// The record of convolution `i`, and the outputs of the convolution that it reads.
+    fn with_source<'a>(
         &self,
         i: usize,
         records: &'a mut [Record],
-    ) -> (&'a Patches, MatrixMut<'a>, Option<MatrixMut<'a>>) {
+        learned: bool,
+    ) -> (&'a mut Record, Option<[MatrixMut<'a>; 2]>) {
         let (earlier, own) = records.split_at_mut(i);
-        let before = earlier.last_mut().filter(|_| self.wiring[i].image.is_none());
-        let (patches, tape) = own[0].tape(&self.stages[i]);
-        (patches, tape, before.map(|record| record.tape(&self.stages[i - 1]).1))
+        let source = earlier.last_mut().filter(|_| self.wiring[i].image.is_none());
+        (&mut own[0], source.map(|record| record.outputs(&self.stages[i - 1], learned).1))
     }
 
     fn conv_forward(&self, i: usize, parameters: &[Line], chunk: &mut Chunk) {
-        let (stage, wiring) = (&self.stages[i], &self.wiring[i]);
-        let (patches, mut tape, before) = self.tapes(i, &mut chunk.records);
-        let before =
-            before.as_ref().map(|tape| tape.view().columns(self.stages[i - 1].columns.out));
+        let (stage, wiring, widths) = (&self.stages[i], &self.wiring[i], self.stages[i].widths());
+        let (Record { patches, buffers }, source) = self.with_source(i, &mut chunk.records, false);
+        let source = source.as_ref().map(|[out, _]| out.view());
+        let mut normal = Record::matrix(patches, &mut buffers.normal, widths.normal);
+        let mut scale = Record::matrix(patches, &mut buffers.scale, widths.scale);
+        let mut out = Record::matrix(patches, &mut buffers.out, widths.out);
         let mut block = MatrixMut::within(&mut chunk.buffers[0], BLOCK, stage.inputs + SPILL);
-        for origins in patches.origins.chunks(BLOCK) {
-            wiring.gather(self.level, &patches.grid, origins, before, &mut block);
+        for (j, origins) in patches.origins.chunks(BLOCK).enumerate() {
+            wiring.gather(self.level, &patches.grid, origins, source, &mut block);
             let input =
                 block.view().slice(0..origins.len()).columns(Span { line: 0, width: stage.inputs });
-            stage.forward(
-                self.level,
-                parameters,
-                input,
-                before.is_some(),
-                &mut tape.take(origins.len()),
-            );
+            // What no backward pass will read goes to the same rows each time, which stay cached.
+            let first = if chunk.learned { j * BLOCK } else { 0 };
+            let rows = first..first + origins.len();
+            let own = [normal.slice(rows.clone()), scale.slice(rows), out.take(origins.len())];
+            stage.forward(self.level, parameters, input, source.is_some(), own);
         }
     }
 
     fn flatten(&self, i: usize, record: &mut Record, dense: &mut MatrixMut) {
         let Some(first) = self.wiring[i].flattened else { return };
-        let (patches, tape) = record.tape(&self.stages[i]);
-        let results = tape.view().columns(self.stages[i].columns.out);
+        let (patches, [results, _]) = record.outputs(&self.stages[i], false);
+        let results = results.view();
         let images = patches.numbers.chunks_exact(self.wiring[i].window.positions());
-        dispatch!(self.level, simd => for (row, numbers) in images.enumerate() {
+        vectorised!(self.level, simd => for (row, numbers) in images.enumerate() {
             let out = &mut floats_mut(dense.row(row))[first..];
             for (at, &number) in numbers.iter().enumerate() {
                 gather_row(simd, results, row_of(number), &mut out[at * results.width()..]);
@@ -210,9 +217,8 @@ impl Plan {
     pub fn convolve_backward(&self, parameters: &[Line], dense: Matrix, chunk: &mut Chunk) {
         grown(&mut chunk.gradient, self.dense()[0].start);
         for (stage, record) in self.stages.iter().zip(&mut chunk.records[..self.convs]) {
-            let (_, mut tape) = record.tape(stage);
-            let [mut gradient] = tape.columns([stage.columns.out_gradient]);
-            (0..gradient.rows()).for_each(|row| gradient.row(row).fill(Line::ZERO));
+            let len = record.outputs(stage, true).0.origins.len() * lines(stage.outputs);
+            record.buffers.out_gradient[..len].fill(Line::ZERO);
         }
         for i in (0..self.convs).rev() {
             self.unflatten(i, dense, &mut chunk.records[i]);
@@ -222,10 +228,9 @@ impl Plan {
 
     fn unflatten(&self, i: usize, dense: Matrix, record: &mut Record) {
         let (Some(first), stage) = (self.wiring[i].flattened, &self.stages[i]) else { return };
-        let (patches, mut tape) = record.tape(stage);
-        let [mut out] = tape.columns([stage.columns.out_gradient]);
+        let (patches, [_, mut out]) = record.outputs(stage, true);
         let images = patches.numbers.chunks_exact(self.wiring[i].window.positions());
-        dispatch!(self.level, simd => for (row, numbers) in images.enumerate() {
+        vectorised!(self.level, simd => for (row, numbers) in images.enumerate() {
             let gradient = &floats(&dense.row(row)[self.input_gradient.line..])[first..];
             for (at, &number) in numbers.iter().enumerate() {
                 scatter_row(simd, &gradient[at * stage.outputs..], number as usize - 1, &mut out);
@@ -235,43 +240,48 @@ impl Plan {
 
     /// The gradients of equal patches have been summed, which is exact as the rest is linear in them.
     fn conv_backward(&self, i: usize, parameters: &[Line], chunk: &mut Chunk) {
-        let (level, stage, wiring) = (self.level, &self.stages[i], &self.wiring[i]);
-        let (patches, mut tape, mut before) = self.tapes(i, &mut chunk.records);
+        let (level, stage, wiring, widths) =
+            (self.level, &self.stages[i], &self.wiring[i], self.stages[i].widths());
+        let (Record { patches, buffers }, source) = self.with_source(i, &mut chunk.records, true);
+        let mut kept = [
+            Record::matrix(patches, &mut buffers.normal, widths.normal),
+            Record::matrix(patches, &mut buffers.scale, widths.scale),
+            Record::matrix(patches, &mut buffers.out, widths.out),
+            Record::matrix(patches, &mut buffers.out_gradient, widths.out_gradient),
+        ];
+        let mut sums = MatrixMut::packed(&mut buffers.sum_gradient, BLOCK, widths.sum_gradient);
         let [block, gradients, transposed] = &mut chunk.buffers;
         let [mut block, mut gradients] =
             [block, gradients].map(|buffer| MatrixMut::within(buffer, BLOCK, stage.inputs + SPILL));
-        let mut before = before.as_mut().map(|tape| {
-            let columns = self.stages[i - 1].columns;
-            (
-                tape.columns([columns.out, columns.out_gradient]),
-                stage.reverse(level, parameters, [BLOCK, stage.inputs], transposed),
-            )
+        let mut source = source.map(|outputs| {
+            (outputs, stage.reverse(level, parameters, [BLOCK, stage.inputs], transposed))
         });
+        let (weights, biases) =
+            chunk.gradient[stage.start..].split_at_mut(stage.inputs * stage.stride());
+        biases[..stage.place(stage.inputs..stage.rows()).len()].fill(Line::ZERO);
         let (inputs, mut start) = (Span { line: 0, width: stage.inputs }, Start::Zero);
-        for (j, origins) in patches.origins.chunks(BLOCK).enumerate() {
-            let mut tape = tape.slice(j * BLOCK..j * BLOCK + origins.len());
-            stage.activation_backward(level, parameters, &mut tape);
-            let source = before.as_ref().map(|([out, _], _)| out.view());
-            wiring.gather(level, &patches.grid, origins, source, &mut block);
-            let input = block.view().slice(0..origins.len()).columns(inputs);
-            let weights = &mut chunk.gradient[stage.place(0..stage.inputs)];
-            stage.weight_gradient(level, [input, tape.view()], before.is_some(), start, weights);
+        for origins in patches.origins.chunks(BLOCK) {
+            let rows = origins.len();
+            let [normal, scale, out, out_gradient] =
+                kept.each_mut().map(|matrix| matrix.take(rows));
+            let mut own =
+                Activations { normal, scale, out, out_gradient, sum_gradient: sums.slice(0..rows) };
+            stage.activation_backward(level, parameters, &mut own);
+            stage.bias_gradient(level, own.view(), biases);
+            let outputs = source.as_ref().map(|([out, _], _)| out.view());
+            wiring.gather(level, &patches.grid, origins, outputs, &mut block);
+            let (input, sums) = (block.view().slice(0..rows).columns(inputs), own.view().sums());
+            stage.weight_gradient(level, [input, sums], source.is_some(), start, weights);
             start = Start::Keep;
-            if let Some(([_, out], reverse)) = &mut before {
-                let sums = tape.view().columns(stage.columns.sum_gradient);
+            if let Some(([_, out], reverse)) = &mut source {
                 reverse.apply(
                     level,
                     sums,
                     input,
-                    &mut gradients.slice(0..origins.len()).columns([inputs])[0],
+                    &mut gradients.slice(0..rows).columns([inputs])[0],
                 );
                 wiring.scatter(level, &patches.grid, origins, gradients.view(), out);
             }
         }
-        stage.bias_gradient(
-            level,
-            tape.view(),
-            &mut chunk.gradient[stage.place(stage.inputs..stage.rows())],
-        );
     }
 }

@@ -6,12 +6,26 @@ use std::ops::Range;
 use crate::Inputs;
 use crate::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span, floats, floats_mut};
 use crate::plan::Plan;
-use crate::stage::Stage;
+use crate::stage::Activations;
+
+/// Copies `len` floats, and maybe a few more: a copy of a fixed size needs no call.
+#[inline(always)]
+fn copy_spilling(from: &[f32], len: usize, to: &mut [f32]) {
+    match (from.first_chunk::<8>(), to.first_chunk_mut()) {
+        (Some(from), Some(to)) if len <= 8 => *to = *from,
+        _ => to[..len].copy_from_slice(&from[..len]),
+    }
+}
 
 impl Plan {
     #[inline]
     pub fn tape<'a>(&self, buffer: &'a mut Vec<Line>, rows: usize) -> MatrixMut<'a> {
-        MatrixMut::within(buffer, rows, self.output().columns.all().end() * LANES)
+        MatrixMut::within(buffer, rows, self.output_columns().sum_gradient.end() * LANES)
+    }
+
+    #[inline]
+    fn output_columns(&self) -> &Activations<Span> {
+        &self.columns[self.columns.len() - 1]
     }
 
     #[inline]
@@ -32,7 +46,7 @@ impl Plan {
     pub fn dense_input(&self, i: usize) -> (Span, bool) {
         match i {
             0 => (self.input, self.input.width >= 32),
-            _ => (self.dense()[i - 1].columns.out_on_tape(), true),
+            _ => (self.columns[i - 1].out, true),
         }
     }
 
@@ -40,8 +54,8 @@ impl Plan {
     pub fn load_features(&self, inputs: Inputs, tape: &mut MatrixMut) {
         let (features, width) = (self.input_gradient.width..self.input.width, self.input_sizes[0]);
         for row in 0..inputs.rows {
-            let values = &inputs.floats[(row + 1) * width - features.len()..(row + 1) * width];
-            floats_mut(tape.row(row))[features.clone()].copy_from_slice(values);
+            let values = &inputs.floats[(row + 1) * width - features.len()..];
+            copy_spilling(values, features.len(), &mut floats_mut(tape.row(row))[features.start..]);
         }
     }
 
@@ -49,17 +63,18 @@ impl Plan {
     pub fn dense_forward(&self, parameters: &[Line], tape: &mut MatrixMut) {
         for (i, stage) in self.dense().iter().enumerate() {
             let (input, sparse) = self.dense_input(i);
-            let [input, mut own] = tape.columns([input, stage.columns.all()]);
-            stage.forward(self.level, parameters, input.view(), sparse, &mut own);
+            let Activations { normal, scale, out, .. } = self.columns[i];
+            let [input, own @ ..] = tape.columns([input, normal, scale, out]);
+            stage.forward(self.level, parameters, input.view(), sparse, own);
         }
     }
 
     #[inline]
     pub fn store_outputs(&self, tape: Matrix, out: &mut [f32]) {
-        let outputs = tape.columns(self.output().columns.out_on_tape());
+        let outputs = tape.columns(self.output_columns().out);
         for row in 0..tape.rows() {
             let width = outputs.width();
-            out[row * width..][..width].copy_from_slice(&floats(outputs.row(row))[..width]);
+            copy_spilling(floats(outputs.row(row)), width, &mut out[row * width..]);
         }
     }
 
@@ -73,24 +88,25 @@ impl Plan {
         tape: &mut MatrixMut,
         buffer: &mut Vec<Line>,
     ) {
-        let Stage { columns, outputs, .. } = self.output();
-        let [mut last] = tape.columns([columns.on_tape(columns.out_gradient)]);
-        for (row, gradient) in gradient.chunks_exact(*outputs).enumerate() {
+        let [mut last] = tape.columns([self.output_columns().out_gradient]);
+        for (row, gradient) in gradient.chunks_exact(self.output().outputs).enumerate() {
             let row = last.row(row);
             row[row.len() - 1] = Line::ZERO;
             floats_mut(row)[..gradient.len()].copy_from_slice(gradient);
         }
         for (i, stage) in self.dense().iter().enumerate().rev() {
-            let [input, wanted] = match i.checked_sub(1).map(|i| self.dense()[i].columns) {
-                Some(before) => [before.out, before.out_gradient].map(|span| before.on_tape(span)),
+            let [input, wanted] = match i.checked_sub(1) {
+                Some(before) => [self.columns[before].out, self.columns[before].out_gradient],
                 None => [Span { line: 0, ..self.input_gradient }, self.input_gradient],
             };
-            let [input, mut out, mut own] = tape.columns([input, wanted, stage.columns.all()]);
+            let Activations { normal, scale, out, out_gradient, sum_gradient } = self.columns[i];
+            let [input, mut out, own @ ..] =
+                tape.columns([input, wanted, normal, scale, out, out_gradient, sum_gradient]);
+            let mut own = Activations::from_array(own);
             stage.activation_backward(self.level, parameters, &mut own);
             if wanted.width > 0 {
-                let sums = own.view().columns(stage.columns.sum_gradient);
                 let reverse = stage.reverse(self.level, parameters, [batch, wanted.width], buffer);
-                reverse.apply(self.level, sums, input.view(), &mut out);
+                reverse.apply(self.level, own.view().sums(), input.view(), &mut out);
             }
         }
     }

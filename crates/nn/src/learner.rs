@@ -256,13 +256,13 @@ impl Learner {
         let weights = [online, online, self.target.effective()];
         let tasks =
             (0..3).flat_map(|i| shares(passes[i].rows, parts[i]).map(move |rows| (i, rows)));
-        let tasks =
-            tasks.map(|(i, rows)| (tape.take(rows.len()), weights[i], plan.rows(passes[i], rows)));
+        let tasks = tasks.map(|(i, rows)| (tape.take(rows.len()), i, plan.rows(passes[i], rows)));
         self.team.for_each(
             threads,
             tasks.zip(&mut self.chunks),
-            |((mut tape, weights, inputs), chunk)| {
-                plan.convolve(weights, inputs, chunk, &mut tape);
+            |((mut tape, pass, inputs), chunk)| {
+                chunk.learned = pass == 0;
+                plan.convolve(weights[pass], inputs, chunk, &mut tape);
             },
         );
     }

@@ -4,14 +4,15 @@
 //! distinct one is computed once and has a number. The next convolution then reads an image of
 //! those numbers, in which equal patches are found in just the same way.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use crate::Conv;
+use crate::kernels::vectorised;
 
 /// The number of no patch: what the padding of an image of numbers reads as.
 pub const PADDING: u32 = 0;
 /// Kernels read past the end of a run by up to this many bytes.
-const SLACK: usize = 32;
+const SLACK: usize = 16;
 
 /// The geometry of a convolution over padded images, in bytes.
 #[derive(Clone, Debug)]
@@ -173,7 +174,7 @@ impl Patches {
             .map(|i| self.grid[i * window.image..][..window.image].chunks_exact(window.plane));
         let changes = &mut self.changes[..];
         changes.fill(0);
-        dispatch!(level, _ => for (previous, current) in previous.zip(current) {
+        vectorised!(level, _ => for (previous, current) in previous.zip(current) {
             for ((change, previous), current) in changes.iter_mut().zip(previous).zip(current) {
                 *change |= previous ^ current;
             }

@@ -7,6 +7,7 @@ use crate::kernels::elementwise::{add, add_products, sum_of_squares};
 use crate::kernels::matrix::{LANES, Line, Matrix, Span, floats, floats_mut};
 use crate::kernels::product::{BLOCK, Start};
 use crate::plan::{Block, Plan};
+use crate::stage::Activations;
 
 /// Some rows of a stage's matrix: either weights, or all the rows that follow the weights.
 pub struct Piece {
@@ -67,11 +68,13 @@ impl Plan {
         out: [&mut [Line]; 2],
     ) -> f32 {
         let (stage, [means, sigmas]) = (&self.stages[piece.stage], out);
-        let own = tape.columns(stage.columns.all());
+        let spans = self.columns[piece.stage - self.convs].into_array();
+        let own = Activations::from_array(spans.map(|span| tape.columns(span)));
         let is_bias = piece.rows.start == stage.inputs;
         let shared =
             || self.blocks[piece.stage].iter().filter(|block| is_bias && block.shares_bias());
         if is_bias {
+            means.fill(Line::ZERO);
             stage.bias_gradient(self.level, own, means);
         } else {
             let (input, sparse) = self.dense_input(piece.stage - self.convs);
@@ -79,7 +82,7 @@ impl Plan {
                 Span { line: input.line + piece.rows.start / LANES, width: piece.rows.len() };
             stage.weight_gradient(
                 self.level,
-                [tape.columns(input), own],
+                [tape.columns(input), own.sums()],
                 sparse,
                 Start::Zero,
                 means,

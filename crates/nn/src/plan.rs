@@ -7,7 +7,7 @@ use fearless_simd::Level;
 use crate::conv::Wiring;
 use crate::kernels::matrix::{LANES, Line, Span, floats, floats_mut};
 use crate::patches::Window;
-use crate::stage::{Columns, Stage};
+use crate::stage::{Activations, Stage};
 use crate::{Architecture, Image, Layer, Pixels, Tensor};
 
 /// The multiply-adds that make it worth looking for a patch among those already seen.
@@ -50,6 +50,8 @@ pub struct Plan {
     pub input: Span,
     /// The gradient of the flattened convolutions.
     pub input_gradient: Span,
+    /// The columns of each dense stage.
+    pub columns: Vec<Activations<Span>>,
     /// Floats and bytes in a row of input.
     pub input_sizes: [usize; 2],
     /// Lines of parameters, not counting noise scales, which follow in the dense stages' layout.
@@ -72,9 +74,10 @@ impl Plan {
             stages: Vec::new(),
             blocks: Vec::new(),
             wiring: Vec::new(),
+            columns: Vec::new(),
             convs: architecture.images.iter().map(|image| image.convs.len()).sum(),
             input,
-            input_gradient: Span { line: input.end(), width: input.width - architecture.features },
+            input_gradient: input.then(input.width - architecture.features),
             input_sizes: [architecture.input_floats(), architecture.input_bytes()],
             means: 0,
             work: 0,
@@ -92,12 +95,19 @@ impl Plan {
             );
         }
         order.extend(order.len()..input.width);
-        let mut line = plan.input_gradient.end();
+
         for (&width, layer) in architecture.hidden.iter().zip(&mut layers) {
-            line = plan.push(vec![layer], &order, line, 1, true);
+            plan.push(vec![layer], &order, 1, true);
             order = (0..width).collect();
         }
-        plan.push(layers.collect(), &order, line, 1, false);
+        plan.push(layers.collect(), &order, 1, false);
+        let mut last = plan.input_gradient;
+        for stage in &plan.stages[plan.convs..] {
+            plan.columns.push(Activations::from_array(stage.widths().into_array().map(|width| {
+                last = last.then(width);
+                last
+            })));
+        }
         let mut noise = 0;
         for block in plan.blocks[plan.convs..].iter_mut().flatten() {
             block.noise = noise;
@@ -125,7 +135,7 @@ impl Plan {
                 let order = channels_last([shape[0], conv.kernel[0], conv.kernel[1]]).collect();
                 (Window::new([1, shape[1], shape[2]], 4, conv, search), order)
             };
-            self.push(vec![layer], &order, 0, window.positions(), true);
+            self.push(vec![layer], &order, window.positions(), true);
             self.wiring.push(Wiring {
                 window,
                 image: (i == 0).then(|| (image.pixels, place.clone())),
@@ -134,15 +144,8 @@ impl Plan {
         }
     }
 
-    /// Adds a stage that runs `uses` times per row, and returns the tape's next free line.
-    fn push(
-        &mut self,
-        layers: Vec<Layer>,
-        order: &[usize],
-        line: usize,
-        uses: usize,
-        relu: bool,
-    ) -> usize {
+    /// Adds a stage that runs `uses` times per row.
+    fn push(&mut self, layers: Vec<Layer>, order: &[usize], uses: usize, relu: bool) {
         let (inputs, norm) = (order.len(), layers[0].norm.is_some());
         let mut outputs = 0;
         let blocks = layers.into_iter().enumerate().map(|(i, layer)| {
@@ -159,12 +162,11 @@ impl Plan {
             }
         });
         self.blocks.push(blocks.collect());
-        let columns = Columns::new(line, outputs, norm);
-        let stage = Stage { inputs, outputs, start: self.means, relu, norm, columns };
+
+        let stage = Stage { inputs, outputs, start: self.means, relu, norm };
         self.means = stage.place(0..stage.rows()).end;
         self.work += uses * stage.place(0..inputs).len() * LANES;
         self.stages.push(stage);
-        columns.all().end()
     }
 
     pub fn dense(&self) -> &[Stage] {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use crate::kernels::activation::{normalise, normalise_backward, relu_backward, sum_rows};
+use crate::kernels::activation::{add_rows, normalise, normalise_backward, relu_backward};
 use crate::kernels::dots::{transpose, wanted_dots};
-use crate::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span, lines};
+use crate::kernels::matrix::{Line, Matrix, MatrixMut, lines};
 use crate::kernels::product::{Product, Start};
 
 /// A layer's parameters are one matrix with a column per output: a row of weights per input, then
@@ -19,48 +19,47 @@ pub struct Stage {
     pub start: usize,
     pub relu: bool,
     pub norm: bool,
-    /// Where it keeps its work in a row of the tape.
-    pub columns: Columns,
 }
 
-/// A layer's columns of a tape, in order. Without LayerNorm the first two are empty and the last
-/// two are the same.
-#[derive(Clone, Copy, Debug)]
-pub struct Columns {
-    /// The line of the tape that the spans count from.
-    first_line: usize,
-    normal: Span,
-    scale: Span,
-    pub out: Span,
-    pub out_gradient: Span,
-    pub sum_gradient: Span,
+/// A layer's work on some rows. Only `out` and `out_gradient` have any width without LayerNorm.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activations<T> {
+    /// The weighted sums, normalised.
+    pub normal: T,
+    /// One over their standard deviation.
+    pub scale: T,
+    pub out: T,
+    pub out_gradient: T,
+    pub sum_gradient: T,
 }
 
-impl Columns {
-    pub fn new(first_line: usize, width: usize, norm: bool) -> Self {
-        let after = |span: Span, width| Span { line: span.end(), width };
-        let normal = Span { line: 0, width: if norm { width } else { 0 } };
-        let scale = after(normal, usize::from(norm));
-        let out = after(scale, width);
-        let out_gradient = after(out, width);
-        let sum_gradient = if norm { after(out_gradient, width) } else { out_gradient };
-        Self { first_line, normal, scale, out, out_gradient, sum_gradient }
+impl<T> Activations<T> {
+    #[inline(always)]
+    pub fn from_array([normal, scale, out, out_gradient, sum_gradient]: [T; 5]) -> Self {
+        Self { normal, scale, out, out_gradient, sum_gradient }
     }
 
-    /// All of them: the part of a tape that a [`Stage`]'s methods take.
-    #[inline]
-    pub fn all(&self) -> Span {
-        Span { line: self.first_line, width: self.sum_gradient.end() * LANES }
+    #[inline(always)]
+    pub fn into_array(self) -> [T; 5] {
+        [self.normal, self.scale, self.out, self.out_gradient, self.sum_gradient]
     }
+}
 
-    #[inline]
-    pub fn on_tape(&self, span: Span) -> Span {
-        Span { line: self.first_line + span.line, ..span }
+impl Activations<MatrixMut<'_>> {
+    #[inline(always)]
+    pub fn view(&self) -> Activations<Matrix<'_>> {
+        let Self { normal, scale, out, out_gradient, sum_gradient } = self;
+        Activations::from_array(
+            [normal, scale, out, out_gradient, sum_gradient].map(MatrixMut::view),
+        )
     }
+}
 
-    #[inline]
-    pub fn out_on_tape(&self) -> Span {
-        self.on_tape(self.out)
+impl<'a> Activations<Matrix<'a>> {
+    /// The gradient of the weighted sums, wherever [`Stage::activation_backward`] left it.
+    #[inline(always)]
+    pub fn sums(&self) -> Matrix<'a> {
+        if self.sum_gradient.width() == 0 { self.out_gradient } else { self.sum_gradient }
     }
 }
 
@@ -70,6 +69,12 @@ impl Stage {
     pub fn stride(&self) -> usize {
         let lines = lines(self.outputs);
         if lines > 8 { lines | 1 } else { lines }
+    }
+
+    /// The width of each of its activations.
+    pub fn widths(&self) -> Activations<usize> {
+        let (out, norm) = (self.outputs, usize::from(self.norm));
+        Activations::from_array([norm * out, norm, out, out, norm * out])
     }
 
     pub fn rows(&self) -> usize {
@@ -87,7 +92,7 @@ impl Stage {
         Matrix::new(&parameters[self.start..], self.rows(), self.outputs, self.stride())
     }
 
-    /// Fills this layer's output columns. `sparse` says that `input` came out of a ReLU.
+    /// Writes `[normal, scale, out]`. `sparse` says that `input` came out of a ReLU.
     #[inline]
     pub fn forward(
         &self,
@@ -95,9 +100,9 @@ impl Stage {
         parameters: &[Line],
         input: Matrix,
         sparse: bool,
-        tape: &mut MatrixMut,
+        mut columns: [MatrixMut; 3],
     ) {
-        let (matrix, Columns { normal, scale, out, .. }) = (self.matrix(parameters), self.columns);
+        let matrix = self.matrix(parameters);
         let product = Product {
             left: input,
             transposed: false,
@@ -107,31 +112,27 @@ impl Stage {
             relu: self.relu && !self.norm,
         };
         if self.norm {
-            let mut columns = tape.columns([normal, scale, out]);
             product.write(level, &mut columns[0]);
             normalise(level, [matrix.row(self.inputs + 1), matrix.row(self.inputs + 2)], columns);
         } else {
-            product.write(level, &mut tape.columns([out])[0]);
+            product.write(level, &mut columns[2]);
         }
     }
 
     /// Carries the gradient of the output back through ReLU and LayerNorm.
-    pub fn activation_backward(&self, level: Level, parameters: &[Line], tape: &mut MatrixMut) {
-        let Columns { normal, scale, out, out_gradient, sum_gradient, .. } = self.columns;
+    pub fn activation_backward(
+        &self,
+        level: Level,
+        parameters: &[Line],
+        own: &mut Activations<MatrixMut>,
+    ) {
         if self.relu {
-            let [out, mut gradient] = tape.columns([out, out_gradient]);
-            relu_backward(level, out.view(), &mut gradient);
+            relu_backward(level, own.out.view(), &mut own.out_gradient);
         }
         if self.norm {
             let gain = self.matrix(parameters).row(self.inputs + 1);
-            let [normal, scale, gradient, mut sums] =
-                tape.columns([normal, scale, out_gradient, sum_gradient]);
-            normalise_backward(
-                level,
-                gain,
-                [normal.view(), scale.view(), gradient.view()],
-                &mut sums,
-            );
+            let read = [own.normal.view(), own.scale.view(), own.out_gradient.view()];
+            normalise_backward(level, gain, read, &mut own.sum_gradient);
         }
     }
 
@@ -156,24 +157,21 @@ impl Stage {
     pub fn weight_gradient(
         &self,
         level: Level,
-        [input, tape]: [Matrix; 2],
+        [input, sums]: [Matrix; 2],
         sparse: bool,
         start: Start,
         out: &mut [Line],
     ) {
-        let right = tape.columns(self.columns.sum_gradient);
-        Product { left: input, transposed: true, sparse, right, start, relu: false }
+        Product { left: input, transposed: true, sparse, right: sums, start, relu: false }
             .write(level, &mut MatrixMut::new(out, input.width(), self.outputs, self.stride()));
     }
 
-    /// Writes the gradient of the rows that follow the weights.
-    pub fn bias_gradient(&self, level: Level, tape: Matrix, out: &mut [Line]) {
-        sum_rows(level, tape.columns(self.columns.sum_gradient), None, out);
+    /// Adds to `out` the gradient of the rows that follow the weights.
+    pub fn bias_gradient(&self, level: Level, own: Activations<Matrix>, out: &mut [Line]) {
+        add_rows(level, own.sums(), None, out);
         if self.norm {
-            let [gradient, normal] =
-                [self.columns.out_gradient, self.columns.normal].map(|span| tape.columns(span));
-            sum_rows(level, gradient, Some(normal), &mut out[self.stride()..]);
-            sum_rows(level, gradient, None, &mut out[2 * self.stride()..]);
+            add_rows(level, own.out_gradient, Some(own.normal), &mut out[self.stride()..]);
+            add_rows(level, own.out_gradient, None, &mut out[2 * self.stride()..]);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! LayerNorm and ReLU, forward and backward. Padding lanes are zero going in and coming out.
 
-use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use fearless_simd::{Level, f32x16, prelude::*};
 
 use super::matrix::{LANES, Line, Matrix, MatrixMut, lines};
+use super::vectorised;
 
 const EPSILON: f32 = 1e-5;
 
@@ -21,7 +22,7 @@ pub fn normalise(level: Level, [gain, shift]: [&[Line]; 2], matrices: [MatrixMut
     let width = sums.view().width();
     let (count, share) = (lines(width), (width as f32).recip());
     let (gain, shift) = (&gain[..count], &shift[..count]);
-    dispatch!(level, simd => {
+    vectorised!(level, simd => {
         let (zero, last) = (f32x16::splat(simd, 0.0), last_lanes(simd, width));
         // Short passes over a few rows each let the rows' long latencies overlap.
         for first in (0..sums.rows()).step_by(8) {
@@ -60,7 +61,7 @@ pub fn normalise(level: Level, [gain, shift]: [&[Line]; 2], matrices: [MatrixMut
 
 /// Zeroes `gradient` wherever ReLU zeroed `out`.
 pub fn relu_backward(level: Level, out: Matrix, gradient: &mut MatrixMut) {
-    dispatch!(level, simd => for i in 0..out.rows() {
+    vectorised!(level, simd => for i in 0..out.rows() {
         let zero = f32x16::splat(simd, 0.0);
         for (gradient, out) in gradient.row(i).iter_mut().zip(out.row(i)) {
             gradient.store(out.load(simd).simd_eq(zero).select(zero, gradient.load(simd)));
@@ -73,7 +74,7 @@ pub fn normalise_backward(level: Level, gain: &[Line], read: [Matrix; 3], out: &
     let [normal, scales, gradient] = read;
     let (count, share) = (lines(normal.width()), (normal.width() as f32).recip());
     let gain = &gain[..count];
-    dispatch!(level, simd => {
+    vectorised!(level, simd => {
         let (zero, last) = (f32x16::splat(simd, 0.0), last_lanes(simd, normal.width()));
         for i in 0..normal.rows() {
             let (normal, gradient) = (&normal.row(i)[..count], &gradient.row(i)[..count]);
@@ -94,9 +95,9 @@ pub fn normalise_backward(level: Level, gain: &[Line], read: [Matrix; 3], out: &
     });
 }
 
-/// Sums the rows of `matrix`, each multiplied by the same row of `factors` if there are any.
-pub fn sum_rows(level: Level, matrix: Matrix, factors: Option<Matrix>, out: &mut [Line]) {
-    dispatch!(level, simd => for (j, out) in out[..lines(matrix.width())].iter_mut().enumerate() {
+/// Adds to `out` the rows of `matrix`, each multiplied by the same row of `factors` if there are any.
+pub fn add_rows(level: Level, matrix: Matrix, factors: Option<Matrix>, out: &mut [Line]) {
+    vectorised!(level, simd => for (j, out) in out[..lines(matrix.width())].iter_mut().enumerate() {
         let mut sums = [f32x16::splat(simd, 0.0); 4];
         for first in (0..matrix.rows()).step_by(4) {
             for (i, sum) in (first..).zip(&mut sums) {
@@ -109,6 +110,6 @@ pub fn sum_rows(level: Level, matrix: Matrix, factors: Option<Matrix>, out: &mut
                 }
             }
         }
-        out.store((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        out.store((sums[0] + sums[1]) + (sums[2] + sums[3]) + out.load(simd));
     });
 }

@@ -1,9 +1,10 @@
 //! Two ways to multiply by the transpose of the weights, which the backward pass needs.
 #![expect(unsafe_code, reason = "bounds are checked once per product, not in its inner loop")]
 
-use fearless_simd::{Level, dispatch, f32x4, f32x16, prelude::*};
+use fearless_simd::{Level, f32x4, f32x16, prelude::*};
 
 use super::matrix::{LANES, Line, Matrix, MatrixMut, floats_mut, lines};
+use super::vectorised;
 
 /// Lines of weights that stay in L1 while every row visits them.
 const CACHED_LINES: usize = 512;
@@ -12,7 +13,7 @@ const CACHED_LINES: usize = 512;
 pub fn wanted_dots(level: Level, left: Matrix, right: Matrix, wanted: Matrix, out: &mut MatrixMut) {
     assert!(left.width() == right.width() && wanted.width() == right.rows());
     let (width, step) = (right.rows(), (CACHED_LINES / LANES / lines(left.width())).clamp(1, 4));
-    dispatch!(level, simd => for first in (0..lines(width)).step_by(step) {
+    vectorised!(level, simd => for first in (0..lines(width)).step_by(step) {
         let block = first..lines(width).min(first + step);
         let right = right.slice(first * LANES..width.min(block.end * LANES));
         for i in 0..left.rows() {
@@ -61,7 +62,7 @@ fn totals<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x4<S> {
 
 /// Writes the transpose of `matrix`, padded with zeros.
 pub fn transpose(level: Level, matrix: Matrix, out: &mut MatrixMut) {
-    dispatch!(level, simd => for i in 0..lines(matrix.rows()) {
+    vectorised!(level, simd => for i in 0..lines(matrix.rows()) {
         for j in 0..lines(matrix.width()) {
             let mut square = [f32x16::splat(simd, 0.0); LANES];
             for (k, line) in square.iter_mut().enumerate() {

@@ -1,15 +1,16 @@
 //! Passes over parameter-sized buffers.
 
-use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use fearless_simd::{Level, f32x16, prelude::*};
 
 use super::matrix::Line;
+use super::vectorised;
 use crate::Step;
 
 /// Moments below this become zero: left to decay they turn subnormal, which is many times slower.
 const NEGLIGIBLE: f32 = 1e-34;
 
 pub fn sum_of_squares(level: Level, values: &[Line]) -> f32 {
-    dispatch!(level, simd => {
+    vectorised!(level, simd => {
         let mut sums = [f32x16::splat(simd, 0.0); 4];
         let (fours, rest) = values.as_chunks::<4>();
         for four in fours {
@@ -26,20 +27,20 @@ pub fn sum_of_squares(level: Level, values: &[Line]) -> f32 {
 
 /// `target = tau * online + (1 - tau) * target`.
 pub fn blend(level: Level, tau: f32, online: &[Line], target: &mut [Line]) {
-    dispatch!(level, simd => for (target, online) in target.iter_mut().zip(online) {
+    vectorised!(level, simd => for (target, online) in target.iter_mut().zip(online) {
         target.store(online.load(simd).mul_add(tau, target.load(simd) * (1.0 - tau)));
     });
 }
 
 pub fn add(level: Level, values: &[Line], out: &mut [Line]) {
-    dispatch!(level, simd => for (out, value) in out.iter_mut().zip(values) {
+    vectorised!(level, simd => for (out, value) in out.iter_mut().zip(values) {
         out.store(out.load(simd) + value.load(simd));
     });
 }
 
 /// `out += factor * values * factors`.
 pub fn add_products(level: Level, factor: f32, values: &[f32], factors: &[f32], out: &mut [f32]) {
-    dispatch!(level, _ => for ((out, value), other) in out.iter_mut().zip(values).zip(factors) {
+    vectorised!(level, _ => for ((out, value), other) in out.iter_mut().zip(values).zip(factors) {
         *out += value * (factor * other);
     });
 }
@@ -69,7 +70,7 @@ pub fn descend(level: Level, step: Step, clip: f32, gradient: &[Line], state: [&
     // A floor keeps a flushed moment, or padding, from dividing by zero.
     let epsilon = step.epsilon.max(if step.centred { NEGLIGIBLE } else { NEGLIGIBLE.sqrt() });
     let pairs = weights.iter_mut().zip(gradient);
-    dispatch!(level, simd => if second.is_empty() {
+    vectorised!(level, simd => if second.is_empty() {
         for (w, g) in pairs {
             w.store((g.load(simd) * clip).mul_add(-step.rate, w.load(simd)));
         }

@@ -3,38 +3,53 @@
 //! Copies move whole vectors, so each spills into the place of the next, and the last spills by up
 //! to [`SPILL`] floats.
 
-use fearless_simd::{Simd, f32x16, prelude::*};
+use fearless_simd::{f32x8, f32x16, i32x8, prelude::*, u8x16};
 
 use super::matrix::{LANES, Matrix, MatrixMut};
 
 pub const SPILL: usize = LANES;
 
-/// Visits every eighth element of each run, with the run's start, its index and its place in a row.
+/// Visits every `N`th element of each run: its place in a patch of `size`-byte elements, and in a row.
 #[inline(always)]
-fn for_each_eight(runs: &[usize], run: usize, mut visit: impl FnMut(usize, usize, usize)) {
-    if run <= 8 {
+fn for_each<const N: usize>(
+    runs: &[usize],
+    run: usize,
+    size: usize,
+    mut visit: impl FnMut(usize, usize),
+) {
+    if run <= N {
         for (i, &start) in runs.iter().enumerate() {
-            visit(start, 0, i * run);
+            visit(start, i * run);
         }
         return;
     }
     for (i, &start) in runs.iter().enumerate() {
-        for first in (0..run).step_by(8) {
-            visit(start, first, i * run + first);
+        for first in (0..run).step_by(N) {
+            visit(start + first * size, i * run + first);
         }
     }
 }
 
 /// Copies the runs of `run` bytes that start at `runs`, as floats times `scale`.
 #[inline(always)]
-pub fn gather_bytes(patch: &[u8], runs: &[usize], run: usize, scale: f32, out: &mut [f32]) {
-    for_each_eight(
+pub fn gather_bytes<S: Simd>(
+    simd: S,
+    patch: &[u8],
+    runs: &[usize],
+    run: usize,
+    scale: f32,
+    out: &mut [f32],
+) {
+    for_each::<8>(
         runs,
         run,
+        1,
         #[inline(always)]
-        |start, first, place| {
-            let bytes: [u8; 8] = patch[start + first..][..8].try_into().expect("eight bytes");
-            out[place..][..8].copy_from_slice(&bytes.map(|byte| f32::from(byte) * scale));
+        |from, to| {
+            let (words, _) = u8x16::from_slice(simd, &patch[from..from + 16]).widen();
+            let (low, high) = words.widen();
+            let values: f32x8<S> = low.combine(high).bitcast::<i32x8<S>>().to_float();
+            (values * scale).store_slice(&mut out[to..to + 8]);
         },
     );
 }
@@ -42,13 +57,13 @@ pub fn gather_bytes(patch: &[u8], runs: &[usize], run: usize, scale: f32, out: &
 /// Copies the runs of `run` floats that start at the bytes `runs`.
 #[inline(always)]
 pub fn gather_floats(patch: &[u8], runs: &[usize], run: usize, out: &mut [f32]) {
-    for_each_eight(
+    for_each::<4>(
         runs,
         run,
+        4,
         #[inline(always)]
-        |start, first, place| {
-            bytemuck::cast_slice_mut(&mut out[place..][..8])
-                .copy_from_slice(&patch[start + 4 * first..][..32]);
+        |from, to| {
+            bytemuck::cast_slice_mut(&mut out[to..to + 4]).copy_from_slice(&patch[from..from + 16]);
         },
     );
 }

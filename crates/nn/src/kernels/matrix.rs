@@ -61,6 +61,11 @@ pub struct Span {
 }
 
 impl Span {
+    /// The `width` columns that follow it.
+    pub fn then(self, width: usize) -> Self {
+        Self { line: self.end(), width }
+    }
+
     /// The first line past it.
     pub fn end(self) -> usize {
         self.line + lines(self.width)
@@ -143,6 +148,12 @@ impl<'a> MatrixMut<'a> {
     pub fn within(buffer: &'a mut Vec<Line>, rows: usize, width: usize) -> Self {
         let stride = lines(width) | 1;
         Self::new(grown(buffer, rows * stride), rows, width, stride)
+    }
+
+    /// A matrix over `buffer`, with no gaps between its rows.
+    #[inline(always)]
+    pub fn packed(buffer: &'a mut Vec<Line>, rows: usize, width: usize) -> Self {
+        Self::new(grown(buffer, rows * lines(width)), rows, width, lines(width))
     }
 
     #[inline(always)]

@@ -6,3 +6,18 @@ pub mod elementwise;
 pub mod gather;
 pub mod matrix;
 pub mod product;
+
+/// Compiles `body` for every instruction set, and runs it with the one that `level` names.
+///
+/// Unlike a plain `dispatch!`, this copies what the body captures, which lets it stay in registers.
+macro_rules! vectorised {
+    ($level:expr, $simd:pat => $body:expr) => {
+        fearless_simd::dispatch!($level, $simd => $crate::kernels::call(#[inline(always)] move || $body))
+    };
+}
+pub(crate) use vectorised;
+
+#[inline(always)]
+pub fn call<T>(body: impl FnOnce() -> T) -> T {
+    body()
+}

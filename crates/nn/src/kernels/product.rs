@@ -6,9 +6,12 @@
 //! whether zeros on the left were skipped, which is decided block by block.
 #![expect(unsafe_code, reason = "bounds are checked once per product, not in its inner loops")]
 
-use fearless_simd::{Level, dispatch, f32x16, prelude::*, u32x16};
+use std::hint::select_unpredictable;
+
+use fearless_simd::{Level, f32x16, prelude::*, u32x16};
 
 use super::matrix::{LANES, Line, Matrix, MatrixMut, lines};
+use super::vectorised;
 
 /// The side of a block of the left matrix: a `u64` marks the nonzeros in one of its rows.
 pub const BLOCK: usize = 64;
@@ -47,7 +50,8 @@ struct Block {
     left_stride: usize,
     left_step: usize,
     right: *const Line,
-    right_stride: usize,
+    /// The stride, in bytes to save the inner loop a shift.
+    right_bytes: usize,
     /// Null to start from zero.
     start: *const Line,
     start_stride: usize,
@@ -59,9 +63,9 @@ struct Block {
 impl Product<'_> {
     #[inline]
     pub fn write(&self, level: Level, out: &mut MatrixMut) {
-        let whole = self.checked(out);
+        let (whole, sparse) = (self.checked(out), self.sparse);
         // SAFETY: `checked` has compared every size.
-        dispatch!(level, simd => unsafe { whole.run(simd, self.sparse) });
+        vectorised!(level, simd => unsafe { whole.run(simd, sparse) });
     }
 
     #[inline(always)]
@@ -86,7 +90,7 @@ impl Product<'_> {
             left_stride,
             left_step,
             right: right.as_ptr(),
-            right_stride: right.stride(),
+            right_bytes: right.stride() * size_of::<Line>(),
             start,
             start_stride,
             out: out.as_ptr().cast_mut(),
@@ -146,7 +150,7 @@ impl Block {
             rows: BLOCK.min(self.rows - row),
             depth: depth.min(self.depth - inner),
             left: self.left.wrapping_add(row * self.left_stride + inner * self.left_step),
-            right: self.right.wrapping_add(inner * self.right_stride),
+            right: self.right.wrapping_byte_add(inner * self.right_bytes),
             relu: self.relu && inner + depth >= self.depth,
             start,
             start_stride,
@@ -173,11 +177,11 @@ impl Block {
         }
     }
 
-    /// Compares costs in multiply-adds. A row alone needs eight vectors to hide their latency.
+    /// Compares costs in multiply-adds. A row has an overhead, and a nonzero a latency.
     #[inline(always)]
     fn skipping_pays<S: Simd>(self, nonzeros: usize) -> bool {
         let vectors = self.lines * LANES / S::f32s::LEN;
-        let sparse = (nonzeros + 4 * self.rows) * (vectors + vectors / 4).max(7);
+        let sparse = (nonzeros + 4 * self.rows) * (vectors + vectors.div_ceil(4)).max(4);
         sparse < self.rows * self.depth * vectors
     }
 
@@ -229,7 +233,8 @@ impl Block {
         }
     }
 
-    /// `L` lines of every row, one row at a time, while that part of the right matrix is in L1.
+    /// `L` lines of every row, while that part of the right matrix is in L1. Narrow rows go in
+    /// pairs, to have enough sums under way to hide the latency of a multiply-add.
     #[inline(always)]
     unsafe fn sparse_panel<S: Simd, const L: usize>(
         self,
@@ -237,9 +242,16 @@ impl Block {
         line: usize,
         masks: &[u64; BLOCK],
     ) -> usize {
-        for (row, &(mut mask)) in masks[..self.rows].iter().enumerate() {
-            // SAFETY: the masks have no bits beyond the depth.
-            unsafe {
+        let (masks, mut row) = (&masks[..self.rows], 0);
+        // SAFETY: the masks have no bits beyond the depth.
+        unsafe {
+            while 4 * L <= register_lines::<S>()
+                && let Some(&pair) = masks[row..].first_chunk()
+            {
+                self.sparse_pair::<S, L>(simd, row, line, pair);
+                row += 2;
+            }
+            for (row, &(mut mask)) in masks.iter().enumerate().skip(row) {
                 let mut sums = self.begin::<S, 1, L>(simd, row, line);
                 while mask != 0 {
                     self.add(simd, &mut sums, row, line, mask.trailing_zeros() as usize);
@@ -249,6 +261,33 @@ impl Block {
             }
         }
         L
+    }
+
+    #[inline(always)]
+    unsafe fn sparse_pair<S: Simd, const L: usize>(
+        self,
+        simd: S,
+        row: usize,
+        line: usize,
+        mut masks: [u64; 2],
+    ) {
+        // The row that ends first repeats one of its zeros, which is cheaper than a branch.
+        let zeros = masks.map(u64::trailing_ones);
+        // SAFETY: a row with fewer nonzeros than another has a zero within the depth.
+        unsafe {
+            let mut sums =
+                [self.begin::<S, 1, L>(simd, row, line), self.begin(simd, row + 1, line)];
+            while masks[0] | masks[1] != 0 {
+                for i in 0..2 {
+                    let k =
+                        select_unpredictable(masks[i] == 0, zeros[i], masks[i].trailing_zeros());
+                    self.add(simd, &mut sums[i], row + i, line, k as usize);
+                    masks[i] &= masks[i].wrapping_sub(1);
+                }
+            }
+            self.finish(simd, sums[0], row, line);
+            self.finish(simd, sums[1], row + 1, line);
+        }
     }
 
     #[inline(always)]
@@ -342,7 +381,7 @@ impl Block {
     ) {
         // SAFETY: the caller's tile and `k` are inside the block.
         let right =
-            unsafe { &*self.right.add(line).add(k * self.right_stride).cast::<[Line; L]>() };
+            unsafe { &*self.right.add(line).byte_add(k * self.right_bytes).cast::<[Line; L]>() };
         for (i, sums) in sums.iter_mut().enumerate() {
             // SAFETY: as above.
             let left =
