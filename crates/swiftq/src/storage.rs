@@ -53,6 +53,19 @@ pub(crate) fn replace(
     attempt().map_err(Error::io("write", path))
 }
 
+/// Refuses a file whose checksum is not `intact`, or whose format is newer than the `latest` known.
+pub(crate) fn check_seal(what: &str, version: u32, latest: u32, intact: bool) -> Result<()> {
+    if version > latest {
+        let doubt = if intact { "" } else { ", or is damaged" };
+        refuse!(
+            "the {what} has format {version}, newer than the {latest} that this swiftq reads{doubt}; upgrade swiftq"
+        );
+    } else if !intact {
+        refuse!("the {what} is damaged (its checksum does not match); use another copy");
+    }
+    Ok(())
+}
+
 /// Says what a file is, if it starts like a pickle or like the zip archives that hold them.
 pub(crate) fn refuse_pickle(start: &[u8]) -> Result<()> {
     if matches!(start, [0x80, 2..=5, ..] | [b'P', b'K', 3, 4, ..]) {

@@ -264,12 +264,6 @@ fn verify(source: &mut dyn Source, length: u64) -> io::Result<Result<()>> {
     } else if length < PREFIX + SUFFIX {
         return refuse("the checkpoint is empty or cut short; copy it again");
     }
-    let version = bytemuck::pod_read_unaligned::<u32>(&prefix[MAGIC.len()..]);
-    if version > VERSION {
-        return refuse(&format!(
-            "the checkpoint has format {version}, newer than the {VERSION} that this swiftq reads; upgrade swiftq"
-        ));
-    }
     let mut suffix = [0; SUFFIX as usize];
     source.seek(SeekFrom::Start(length - SUFFIX))?;
     source.read_exact(&mut suffix)?;
@@ -279,10 +273,14 @@ fn verify(source: &mut dyn Source, length: u64) -> io::Result<Result<()>> {
     source.rewind()?;
     let mut summed = Summed::new(io::sink());
     io::copy(&mut source.take(length - 4), &mut summed)?;
-    if suffix[8..] != summed.crc.finalize().to_le_bytes() {
-        return Ok(Err(damaged(&"its checksum does not match")));
-    }
-    source.seek(SeekFrom::Start(PREFIX)).map(|_| Ok(()))
+    source.seek(SeekFrom::Start(PREFIX))?;
+    let intact = suffix[8..] == summed.crc.finalize().to_le_bytes();
+    Ok(storage::check_seal(
+        "checkpoint",
+        bytemuck::pod_read_unaligned(&prefix[MAGIC.len()..]),
+        VERSION,
+        intact,
+    ))
 }
 
 /// Counts and checksums what passes through.

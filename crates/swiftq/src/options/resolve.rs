@@ -84,9 +84,13 @@ impl Options {
         if let Some(preset) = preset {
             preset.options(situation.pixels())?.apply(&mut settings)?;
         }
+        let is_instalment = |steps| {
+            preset.is_none()
+                && (asked.learning_starts + 1..recipe::SHORTEST_BUDGET).contains(&steps)
+        };
         match budget {
             _ if self.has("steps") => settings.steps = asked.steps,
-            Budget::FirstCall(steps) if preset.is_some() || steps >= recipe::SHORTEST_BUDGET => {
+            Budget::FirstCall(steps) if !is_instalment(steps) => {
                 settings.steps = steps.min(MOST_STEPS as u64);
             }
             _ => {}

@@ -157,21 +157,13 @@ fn read_description(bytes: &[u8]) -> Result<Description> {
         .split_last_chunk()
         .is_some_and(|(content, sum)| crc32fast::hash(content).to_le_bytes() == *sum);
     let header = metadata.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
-    let version = header.and_then(|header| serde_json::from_str::<Version>(header).ok());
-    match (header, version) {
-        (_, Some(Version { version })) if version > VERSION => {
-            refuse!(
-                "the policy has format {version}, newer than the {VERSION} that this swiftq reads; upgrade swiftq"
-            )
-        }
-        (Some(header), _) if intact => {
-            Ok(serde_json::from_str::<Header>(header).map_err(|error| damaged(&error))?.policy)
-        }
-        (None, _) if metadata.info(CHECKSUM).is_none() => {
-            refuse!("this safetensors file was not written by swiftq")
-        }
-        _ => Err(damaged(&"its checksum does not match")),
+    if header.is_none() && metadata.info(CHECKSUM).is_none() {
+        refuse!("this safetensors file was not written by swiftq");
     }
+    let header = header.map_or("", String::as_str);
+    let version = serde_json::from_str::<Version>(header).map_or(VERSION, |header| header.version);
+    storage::check_seal("policy file", version, VERSION, intact)?;
+    Ok(serde_json::from_str::<Header>(header).map_err(|error| damaged(&error))?.policy)
 }
 
 /// Checks that the description agrees with itself and is within the limits.

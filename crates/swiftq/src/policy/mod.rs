@@ -1,6 +1,7 @@
 //! A trained policy: everything between a raw observation and an action.
 
 mod file;
+mod onnx;
 
 use std::cell::RefCell;
 use std::sync::Arc;

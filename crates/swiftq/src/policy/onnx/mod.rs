@@ -1,0 +1,249 @@
+//! The whole policy as an ONNX model, from raw observations to Q-values and the action.
+
+mod graph;
+
+use std::path::Path;
+
+use graph::{BOOL, FLOAT, Graph, INT8, INT64, UINT8, int, ints};
+use swiftq_nn::{Architecture, Layer, Tensor};
+
+use super::{Frozen, Policy};
+use crate::env::{Element, Space};
+use crate::error::refuse;
+use crate::head::Kind;
+use crate::input::{Part, Role, Scaling};
+use crate::{Result, storage};
+
+/// A protobuf message holds 2 GiB.
+const MAX_PARAMETERS: usize = 1 << 28;
+
+impl Policy {
+    /// Writes an ONNX model that needs nothing else to choose the same actions.
+    ///
+    /// It has one input for each leaf of the observation space, named `obs` or `obs.KEY`, and
+    /// `action_mask` if the policy learned with masks. Its outputs are `q_values` and `action`, the
+    /// latter in the action space's own numbers. Each has a free batch axis first, and the
+    /// observations then have an axis of frames if `frame_stack` is over 1.
+    pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
+        if self.0.parameters.len() > MAX_PARAMETERS {
+            refuse!(
+                "an ONNX file can hold {MAX_PARAMETERS} values, and this table has more; use `save`"
+            );
+        }
+        let mut export = Export { policy: &self.0, graph: Graph::default() };
+        let leaves = export.leaves()?;
+        let values = match &self.0.description.architecture {
+            Some(architecture) => export.network(architecture, &leaves),
+            None => export.table(&leaves),
+        };
+        export.outputs(&values);
+        let units = if self.protocol().clipped_rewards {
+            "rewards clipped to ±1"
+        } else {
+            "the environment's rewards"
+        };
+        let bytes = export
+            .graph
+            .into_model(format!("A greedy policy. Its Q-values are in units of {units}."));
+        storage::replace(path.as_ref(), |file| file.write_all(&bytes))
+    }
+}
+
+struct Export<'a> {
+    policy: &'a Frozen,
+    graph: Graph,
+}
+
+impl Export<'_> {
+    /// Declares the inputs, and gives each as rows of floats.
+    fn leaves(&mut self) -> Result<Vec<String>> {
+        let stack = self.policy.encoder.stack;
+        let leaves = self.policy.description.env.observation_space.leaves();
+        let mut names = std::collections::HashSet::new();
+        let mut rows = Vec::new();
+        for leaf in &leaves {
+            if !names.insert(&leaf.path) {
+                refuse!(
+                    "two parts of the observation would both be named `{}`; avoid dots in its keys",
+                    leaf.path
+                );
+            }
+            let element = match leaf.space {
+                Space::Box { element: Element::Float, .. } => FLOAT,
+                Space::Box { element: Element::Byte(..), .. } => UINT8,
+                Space::Box { element: Element::Bool, .. } => BOOL,
+                Space::MultiBinary { .. } => INT8,
+                _ => INT64,
+            };
+            let shape = [&[stack][..usize::from(stack > 1)], leaf.space.shape()].concat();
+            let input = self.graph.input(&leaf.path, element, &shape);
+            let floats = self.graph.op_with("Cast", &[&input], [int("to", FLOAT.into())]);
+            rows.push(self.graph.reshape(&floats, &[stack * leaf.range.len()]));
+        }
+        Ok(rows)
+    }
+
+    fn table(&mut self, leaves: &[String]) -> String {
+        let (g, description) = (&mut self.graph, &self.policy.description);
+        let digits = description.env.observation_space.digits().unwrap_or_default();
+        let (mut places, mut states) = (vec![0.0; digits.len()], 1);
+        for (place, digit) in places.iter_mut().zip(&digits).rev() {
+            (*place, states) = (states as f32, states * digit.size);
+        }
+        let numbers = concat(g, leaves);
+        let offsets = g.with_floats(
+            "Sub",
+            &numbers,
+            &digits.iter().map(|digit| digit.start as f32).collect::<Vec<_>>(),
+        );
+        let state = g.with_floats("MatMul", &offsets, &places);
+        let state = g.op_with("Cast", &[&state], [int("to", INT64.into())]);
+        let table = g.floats(&[states, description.head.actions], &self.policy.parameters);
+        g.op("Gather", &[&table, &state])
+    }
+
+    /// One part's share of a network's row of input.
+    fn encode(&mut self, part: &Part, raw: &str) -> String {
+        let (g, stack) = (&mut self.graph, self.policy.encoder.stack);
+        let width = stack * part.width();
+        let x = match part.role {
+            Role::Flags => return raw.into(),
+            Role::Digits(ref digits) => {
+                let frames = digits.iter().cycle().take(stack * digits.len()).zip(0..);
+                let slots = frames.flat_map(|(digit, column)| {
+                    (digit.start..).take(digit.size).map(move |value| (column, value as f32))
+                });
+                let (columns, values): (Vec<i64>, Vec<f32>) = slots.unzip();
+                let columns = g.longs(&[width], &columns);
+                let repeated = g.op_with("Gather", &[raw, &columns], [int("axis", 1)]);
+                let hot = g.with_floats("Equal", &repeated, &values);
+                return g.op_with("Cast", &[&hot], [int("to", FLOAT.into())]);
+            }
+            Role::Numbers => raw.into(),
+            Role::Image { shape: [channels, height, width], interleaved, scale, stays_bytes } => {
+                let pixels =
+                    g.reshape(raw, &[stack * channels / interleaved, height * width, interleaved]);
+                let planes = g.op_with("Transpose", &[&pixels], [ints("perm", &[0, 1, 3, 2])]);
+                let row = g.reshape(&planes, &[stack * channels * height * width]);
+                let scaled = g.with_floats("Mul", &row, &[scale]);
+                if stays_bytes {
+                    return scaled;
+                }
+                scaled
+            }
+        };
+        let Some(Scaling { shift, gain }) = &self.policy.scaling else { return x };
+        let x = g.with_floats("Sub", &x, &shift[part.start..][..width]);
+        let x = g.with_floats("Mul", &x, &gain[part.start..][..width]);
+        let [low, high] = [-Scaling::LIMIT, Scaling::LIMIT].map(|limit| g.floats(&[], &[limit]));
+        g.op("Clip", &[&x, &low, &high])
+    }
+
+    fn network(&mut self, architecture: &Architecture, leaves: &[String]) -> String {
+        let layers = architecture.layers();
+        let (mut layers, mut images) = (layers.iter(), architecture.images.iter());
+        let (mut pieces, mut features) = (Vec::new(), Vec::new());
+        for (part, raw) in self.policy.encoder.parts.iter().zip(leaves) {
+            let row = self.encode(part, raw);
+            let Some(image) =
+                matches!(part.role, Role::Image { .. }).then(|| images.next()).flatten()
+            else {
+                features.push(row);
+                continue;
+            };
+            let mut x = self.graph.reshape(&row, &image.shape);
+            for (conv, layer) in image.convs.iter().zip(&mut layers) {
+                let [weight, bias] = [&layer.weight, &layer.bias].map(|tensor| self.tensor(tensor));
+                let geometry =
+                    [ints("strides", &conv.stride), ints("pads", &conv.padding.repeat(2))];
+                x = self.graph.op_with("Conv", &[&x, &weight, &bias], geometry);
+                x = self.activate(layer, x);
+            }
+            pieces.push(self.graph.op("Flatten", &[&x]));
+        }
+        let mut x = concat(&mut self.graph, &[pieces, features].concat());
+        for layer in layers.by_ref().take(architecture.hidden.len()) {
+            x = self.dense(layer, &x);
+            x = self.activate(layer, x);
+        }
+        let mut groups = Vec::new();
+        for (group, layer) in layers.enumerate() {
+            let share = layer.weight.shape[1] as i64;
+            let start = if architecture.hidden.is_empty() { 0 } else { group as i64 * share };
+            let [start, end, axis] =
+                [start, start + share, 1].map(|value| self.graph.longs(&[1], &[value]));
+            let inputs = self.graph.op("Slice", &[&x, &start, &end, &axis]);
+            groups.push(self.dense(layer, &inputs));
+        }
+        self.head(&groups)
+    }
+
+    fn tensor(&mut self, tensor: &Tensor) -> String {
+        self.graph.floats(&tensor.shape, &self.policy.parameters[tensor.range.clone()])
+    }
+
+    fn dense(&mut self, layer: &Layer, x: &str) -> String {
+        let [weight, bias] = [&layer.weight, &layer.bias].map(|tensor| self.tensor(tensor));
+        self.graph.op_with("Gemm", &[x, &weight, &bias], [int("transB", 1)])
+    }
+
+    fn activate(&mut self, layer: &Layer, mut x: String) -> String {
+        if let Some(norm) = &layer.norm {
+            let [gain, shift] = norm.each_ref().map(|tensor| self.tensor(tensor));
+            // Swapping the channels with the last axis, which is its own inverse.
+            let swap: &[usize] =
+                if layer.weight.shape.len() == 4 { &[0, 3, 2, 1] } else { &[0, 1] };
+            x = self.graph.op_with("Transpose", &[&x], [ints("perm", swap)]);
+            x = self.graph.op("LayerNormalization", &[&x, &gain, &shift]);
+            x = self.graph.op_with("Transpose", &[&x], [ints("perm", swap)]);
+        }
+        self.graph.op("Relu", &[&x])
+    }
+
+    /// From the output groups to expected values.
+    fn head(&mut self, groups: &[String]) -> String {
+        let (g, head) = (&mut self.graph, self.policy.description.head);
+        let atoms = head.atoms();
+        let mut x = g.reshape(&groups[groups.len() - 1], &[head.actions, atoms]);
+        if head.dueling {
+            let (value, mean) = (
+                g.reshape(&groups[0], &[1, atoms]),
+                g.op_with("ReduceMean", &[&x], [ints("axes", &[1])]),
+            );
+            let offset = g.op("Sub", &[&value, &mean]);
+            x = g.op("Add", &[&x, &offset]);
+        }
+        let weights = match head.kind {
+            Kind::Categorical { low, high, .. } => {
+                x = g.op("Softmax", &[&x]);
+                (0..atoms)
+                    .map(|atom| low + (high - low) * atom as f32 / (atoms - 1) as f32)
+                    .collect()
+            }
+            Kind::Scalar { .. } | Kind::Quantile { .. } => vec![1.0 / atoms as f32; atoms],
+        };
+        g.with_floats("MatMul", &x, &weights)
+    }
+
+    fn outputs(&mut self, values: &str) {
+        let (g, description) = (&mut self.graph, &self.policy.description);
+        let (actions, space) = (description.head.actions, &description.env.action_space);
+        let in_reward_units = g.with_floats("Mul", values, &[description.value_unit]);
+        g.output("q_values", &in_reward_units, FLOAT, &[actions]);
+        let mut legal = values.to_owned();
+        if description.masked {
+            let (mask, never) =
+                (g.input("action_mask", BOOL, &[actions]), g.floats(&[], &[f32::NEG_INFINITY]));
+            legal = g.op("Where", &[&mask, values, &never]);
+        }
+        let index = g.op_with("ArgMax", &[&legal], [int("axis", 1), int("keepdims", 0)]);
+        let members: Vec<_> = (0..actions).flat_map(|action| space.member(action)).collect();
+        let members = g.longs(&[&[actions], space.shape()].concat(), &members);
+        let action = g.op("Gather", &[&members, &index]);
+        g.output("action", &action, INT64, space.shape());
+    }
+}
+
+fn concat(graph: &mut Graph, rows: &[String]) -> String {
+    graph.op_with("Concat", &rows.iter().map(String::as_str).collect::<Vec<_>>(), [int("axis", 1)])
+}

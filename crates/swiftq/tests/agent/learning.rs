@@ -1,0 +1,126 @@
+//! Agents reach what value iteration, or arithmetic, says that they should.
+
+use rand::RngExt;
+use swiftq::{Agent, Obs, Observation, Space, Step};
+
+use crate::scripted::{Scripted, options, random_mdp, trained, weights};
+
+/// The greatest distance from the exact Q-values, which lie between about 0 and 5.
+fn distance_from_value_iteration(words: &str, steps: u64) -> f64 {
+    let mdp = random_mdp(1, 0.8);
+    let exact = mdp.solve().unwrap();
+    let agent = trained(mdp, &format!("gamma=0.8 {words}"), steps);
+    let distances = (0..5).flat_map(|state| {
+        let (learned, exact) = (agent.q_values(&[state as f32]).unwrap(), &exact);
+        (0..3).filter_map(move |action| {
+            Some((f64::from(learned[action]) - exact.q(state, action)?).abs())
+        })
+    });
+    distances.fold(0.0, f64::max)
+}
+
+#[test]
+fn tables_reach_the_exact_values() {
+    let settle = "learning_rate=0.02 learning_rate_final_fraction=0.01 exploration_final_eps=1";
+    for words in [
+        format!("preset=tabular {settle}"),
+        format!("preset=tabular-double n_envs=3 {settle}"),
+        String::new(),
+    ] {
+        let distance = distance_from_value_iteration(&words, 150_000);
+        assert!(distance < 0.15, "{words}: {distance}");
+    }
+}
+
+#[test]
+fn networks_reach_the_exact_values() {
+    let shared = "net_arch=32 learning_rate=2e-3 learning_rate_final_fraction=0.01 exploration_initial_eps=1 exploration_final_eps=1";
+    for words in [
+        "preset=online optimizer=adam",
+        "preset=dqn loss=squared target_update_interval=200",
+        "preset=double-dqn loss=squared tau=0.05 n_envs=4 dueling=true",
+        "preset=algorithm-2",
+        "preset=pqn q_lambda=0 n_envs=4 rollout_steps=16 minibatches=4",
+        "preset=rainbow n_steps=1 noisy=false v_min=-2 v_max=8 atoms=21 priority_beta=1",
+        "n_steps=1 head=quantile atoms=32 exploration_max_repeat=1",
+        "n_steps=1",
+    ] {
+        let distance = distance_from_value_iteration(&format!("{shared} {words}"), 60_000);
+        assert!(distance < 0.2, "{words}: {distance}");
+    }
+}
+
+#[test]
+fn the_default_solves_cartpole() {
+    assert!(trained("cartpole", "", 50_000).evaluate(20).unwrap().mean >= 475.0);
+}
+
+#[test]
+fn the_default_does_not_depend_on_the_units_of_rewards_or_features() {
+    // Powers of two scale floats exactly, so the two runs must agree bit for bit.
+    let run = |reward_unit: f64, feature_unit: f32| {
+        let env = Scripted::new(move |time, action, rng| {
+            Step::new(
+                reward_unit * (f64::from(action as u32 == time % 2) + rng.random::<f64>()),
+                time == 6,
+            )
+        });
+        let env = env.showing(Space::floats(&[1]), move |time, obs| {
+            obs.values.push(feature_unit * (time % 2) as f32)
+        });
+        let values = trained(env, "steps=3000", 3000).q_values(&[feature_unit]).unwrap();
+        values.iter().map(|&value| f64::from(value) / reward_unit).collect::<Vec<_>>()
+    };
+    let plain = run(1.0, 1.0);
+    assert!(plain[0] > plain[1] + 0.5, "{plain:?}");
+    assert_eq!(run(1024.0, 1.0 / 4096.0), plain);
+    assert_eq!(run(1.0 / 1024.0, 256.0), plain);
+}
+
+#[test]
+fn a_stack_of_frames_remembers_what_one_frame_has_lost() {
+    // Only the first frame shows which action pays at the second step.
+    let play = |stack: usize| {
+        let words = format!("frame_stack={stack} steps=3000");
+        let mut agent =
+            Agent::from_spaces(Space::bytes(&[32, 32]), Space::discrete(2), &options(&words))
+                .unwrap();
+        let frame =
+            |shade: u8| Observation { bytes: vec![shade; 32 * 32], ..Observation::default() };
+        for episode in 0..1500 {
+            agent.act(&frame([100, 250][episode % 2])).unwrap();
+            agent.observe(Step::new(0.0, false), &frame(0)).unwrap();
+            let action = agent.act(&frame(0)).unwrap();
+            agent.observe(Step::new(f64::from(action == episode % 2), true), &frame(0)).unwrap();
+        }
+        let mut player = agent.policy().unwrap().player();
+        [100, 250].map(|shade| {
+            player.reset();
+            player.predict(&frame(shade)).unwrap();
+            player.predict(&frame(0)).unwrap()
+        })
+    };
+    assert_eq!(play(2), [0, 1]);
+    assert_ne!(play(1), [0, 1]);
+}
+
+#[test]
+fn act_and_observe_learn_exactly_as_learn_does() {
+    let env =
+        Scripted::new(|time, action, _| Step::new(f64::from(action as u32 == time % 2), time == 5));
+    let env = env.showing(Space::floats(&[1]), |time, obs| obs.values.push(time as f32));
+    let mut driven = Agent::new(env.clone(), &options("steps=1000")).unwrap();
+    for time in (0..5).cycle().take(1000) {
+        let action = driven.act(&[time as f32]).unwrap();
+        let step = Step::new(f64::from(action == (time + 1) % 2), time == 4);
+        driven.observe(step, Obs::from(&[time as f32 + 1.0])).unwrap();
+    }
+    assert_eq!(weights(&driven), weights(&trained(env, "steps=1000", 1000)));
+}
+
+#[test]
+fn many_short_calls_learn_as_one_long_call_does() {
+    let mut agent = Agent::new("cartpole", &options("")).unwrap();
+    (0..10).for_each(|_| agent.learn(1000).unwrap());
+    assert_eq!(weights(&agent), weights(&trained("cartpole", "steps=50k", 10_000)));
+}

@@ -1,0 +1,87 @@
+"""An exported policy passes ONNX's checker, and onnxruntime gives swiftq's values and actions."""
+
+import gymnasium
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+import swiftq
+
+
+class Noise(gymnasium.Env):
+    """Random observations, and rewards that depend on the action."""
+
+    def __init__(self, observation_space, action_space, masked):
+        self.observation_space, self.action_space, self.masked = observation_space, action_space, masked
+        observation_space.seed(0)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        mask = self.np_random.permutation([True, True, False])
+        return self.observation_space.sample(), {"action_mask": mask} if self.masked else {}
+
+    def step(self, action):
+        obs, info = self.reset()
+        return obs, 3 * self.np_random.normal(np.sum(action) / 10), self.np_random.random() < 0.2, False, info
+
+
+def box(*shape, low=-500, high=900, dtype=np.float32):
+    return spaces.Box(low, high, shape, dtype)
+
+
+def image(*shape):
+    return box(*shape, low=0, high=255, dtype=np.uint8)
+
+
+def inputs(name, batch):
+    if isinstance(batch, dict | tuple):
+        parts = batch.items() if isinstance(batch, dict) else enumerate(batch)
+        return {k: v for key, part in parts for k, v in inputs(f"{name}.{key}", part).items()}
+    return {name: batch}
+
+
+THREE = spaces.Discrete(3, start=-1)
+FINITE = spaces.Tuple((spaces.Discrete(3, start=4), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)))
+MIXED = spaces.Dict(a=box(2, 2), b=image(30, 26, 3), c=FINITE, d=box(2, 6, 6), e=image(5))
+
+CASES = {
+    "table": (FINITE, THREE, True, {"preset": "tabular-double"}),
+    "table of one": (spaces.Discrete(5), spaces.MultiBinary(2), False, {"preset": "tabular"}),
+    "default": (box(4), THREE, True, {}),
+    "plain": (box(4), spaces.MultiDiscrete([2, 3], start=[5, -1]), False, {"preset": "dqn"}),
+    "linear": (box(4), THREE, False, {"net_arch": []}),
+    "categorical": (box(4), THREE, False, {"preset": "rainbow", "learning_starts": 50}),
+    "quantile": (box(4), THREE, True, {"head": "quantile", "atoms": 8}),
+    "mixed": (MIXED, THREE, True, {"frame_stack": 1}),
+    "mixed and stacked": (MIXED, THREE, False, {"frame_stack": 2, "convs": ["5x3/2p1", "3x2/1"]}),
+    "board": (box(7, 7, 3, low=0, high=1, dtype=bool), THREE, False, {}),
+    "nature": (image(84, 84), THREE, False, {"preset": "nature-double", "learning_starts": 290}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_onnxruntime_agrees(case, tmp_path):
+    space, actions, masked, options = CASES[case]
+    env = Noise(space, actions, masked)
+    agent = swiftq.Agent(env, seed=0, steps=300, **options)
+    agent.learn(300)
+    path = tmp_path / "policy.onnx"
+    agent.export_onnx(path)
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+
+    stack = agent.settings.get("frame_stack", 1)
+    if stack > 1:
+        space = gymnasium.vector.utils.batch_space(space, stack)
+    space.seed(1)
+    for rows in (1, 17):
+        batch = concatenate(space, [space.sample() for _ in range(rows)], create_empty_array(space, rows))
+        mask = np.array([env.reset()[1]["action_mask"] for _ in range(rows)]) if masked else None
+        feed = inputs("obs", batch) | ({"action_mask": mask} if masked else {})
+        q_values, action = session.run(["q_values", "action"], feed)
+        expected = agent.q_values(batch)
+        np.testing.assert_allclose(q_values, expected, atol=1e-4 * np.abs(expected).max())
+        np.testing.assert_array_equal(action, agent.predict(batch, mask=mask))
