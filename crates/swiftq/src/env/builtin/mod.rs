@@ -38,7 +38,7 @@ pub fn list() -> &'static [(&'static str, &'static str)] {
         ("cartpole", "Balance a pole on a cart, as in CartPole-v1"),
         ("acrobot", "Swing a two-link arm above a line, as in Acrobot-v1"),
         ("mountain-car", "Rock a weak car up a hill, as in MountainCar-v0"),
-        ("chase", "Catch ghosts from behind in a maze, seen as 40x40 pixels"),
+        ("chase", "Catch ghosts from behind in a maze, seen as 36x36 pixels"),
     ]
 }
 

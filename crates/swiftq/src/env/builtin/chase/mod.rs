@@ -14,29 +14,27 @@ use crate::env::Frame;
 use crate::{Env, EnvError, Observation, Rng, Space, Step};
 
 /// It wraps round at the edges, and has no dead ends.
-const MAZE: [&[u8; 10]; 10] = [
-    b"...#......",
-    b".#.#.###.#",
-    b"..........",
-    b".###.#.#.#",
-    b".......#..",
-    b".#.#.#.#.#",
-    b".#........",
-    b".#.#.###.#",
-    b"..........",
-    b"##.#.#.#.#",
+#[rustfmt::skip]
+const MAZE: [&[u8; 6]; 6] = [
+    b"......",
+    b".###.#",
+    b"......",
+    b".#.#.#",
+    b".....#",
+    b".#.#.#",
 ];
 /// The maze's width and height in half cells, which is how far a ghost moves in a step.
 const SIDE: u8 = 2 * MAZE.len() as u8;
 const GHOSTS: usize = 5;
-const PELLETS: usize = 6;
-const PELLET_REWARD: f64 = 0.25;
+const PELLETS: usize = 3;
+const PELLET_REWARD: f64 = 0.1;
 const CATCH_REWARD: f64 = 1.0;
 const BITE_REWARD: f64 = -1.0;
-/// The chance that a ghost which could go straight on picks its way afresh.
-const WHIM: f64 = 0.2;
+/// A move meets any ghost up to this many half cells ahead. Catches must be common in random play:
+/// where they are rare, an agent learns to keep away from ghosts and never finds out more.
+const REACH: isize = 3;
 /// Ghosts and pellets appear at least this many half cells from the player.
-const ARRIVAL_DISTANCE: u8 = 6;
+const ARRIVAL_DISTANCE: u8 = 4;
 
 /// A place in the maze, in half cells.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,7 +105,7 @@ impl Ghost {
 
     fn advance(&mut self, rng: &mut Rng) {
         let Self { spot, heading } = *self;
-        if spot.is_floor() && (!spot.moved(heading, 2).is_floor() || rng.random_bool(WHIM)) {
+        if spot.is_floor() && !spot.moved(heading, 2).is_floor() {
             self.heading = spot.any_exit(Some(heading), rng);
         }
         self.spot = spot.moved(self.heading, 1);
@@ -119,9 +117,9 @@ impl Ghost {
     }
 }
 
-/// `chase`: eat pellets, and catch ghosts from behind. A ghost met in any other way bites.
+/// `chase`: eat pellets, and catch ghosts from behind. Running at one head-on earns a bite.
 ///
-/// The agent sees 40 by 40 grey pixels, centred on the player. A ghost looks the same from every
+/// The agent sees 36 by 36 grey pixels, centred on the player. A ghost looks the same from every
 /// side, so it takes two frames to tell a meal from a bite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chase {
@@ -152,18 +150,18 @@ impl Chase {
     }
 
     fn play(&mut self, direction: Direction, rng: &mut Rng) -> f64 {
-        let target = self.player.moved(direction, 2);
-        if target.is_floor() {
-            self.player = target;
+        let from = self.player;
+        if from.moved(direction, 2).is_floor() {
+            self.player = from.moved(direction, 2);
         }
         let mut reward = 0.0;
         for ghost in &mut self.ghosts {
-            // Judged before the ghost turns, so that the last two frames always tell.
-            let from_behind = self.player == target && ghost.heading == direction;
-            ghost.advance(rng);
-            if ghost.spot.distance(self.player) <= 1 {
-                reward += if from_behind { CATCH_REWARD } else { BITE_REWARD };
+            let in_reach = (1..=REACH).any(|gap| from.moved(direction, gap) == ghost.spot);
+            if self.player != from && in_reach && !direction.sideways().contains(&ghost.heading) {
+                reward += if ghost.heading == direction { CATCH_REWARD } else { BITE_REWARD };
                 *ghost = Ghost::arrive(self.player, rng);
+            } else {
+                ghost.advance(rng);
             }
         }
         if let Some(eaten) = self.pellets.iter().position(|&pellet| pellet == self.player) {

@@ -6,16 +6,16 @@ use super::{Chase, MAZE, SIDE, Spot};
 use crate::env::Frame;
 use crate::env::builtin::canvas::{BLUE, Canvas, GOLD, INK, PAPER, Point, RED};
 
-const CELL: usize = 4;
+const CELL: usize = 6;
 /// The agent's view holds the whole maze, this many pixels a side.
 pub(super) const VIEW: usize = CELL * MAZE.len();
 
 /// A grey level, and which pixels of a cell have it. None has a front or a back.
 type Sprite = (u8, [u8; CELL]);
-const PELLET: Sprite = (160, [0b0000, 0b0110, 0b0110, 0b0000]);
-const PLAYER: Sprite = (110, [0b0110, 0b1111, 0b1111, 0b0110]);
-const GHOST: Sprite = (255, [0b1111; CELL]);
-const WALL_GREY: u8 = 40;
+const PELLET: Sprite = (160, [0, 0b001100, 0b011110, 0b011110, 0b001100, 0]);
+const PLAYER: Sprite = (110, [0b001100, 0b011110, 0b111111, 0b111111, 0b011110, 0b001100]);
+const GHOST: Sprite = (255, [0b111111; CELL]);
+const WALL_GREY: u8 = 70;
 
 /// Each row of the maze's pixels twice over, so that a scrolled row is one slice.
 static WALLS: LazyLock<[[u8; 2 * VIEW]; MAZE.len()]> = LazyLock::new(|| {
@@ -44,7 +44,7 @@ pub(super) fn grey_view(game: &Chase, bytes: &mut Vec<u8>) {
     game.ghosts.iter().for_each(|ghost| stamp(ghost.spot, GHOST));
 }
 
-const HALF_CELL: f64 = 18.0;
+const HALF_CELL: f64 = 30.0;
 
 /// The maze in colour, held still.
 pub(super) fn portrait(game: &Chase) -> Frame {
@@ -63,8 +63,8 @@ pub(super) fn portrait(game: &Chase) -> Frame {
             canvas.rectangle((left, top), (left + side, top + side), BLUE);
         }
     }
-    game.pellets.iter().for_each(|&pellet| canvas.disc(centre(pellet), 6.0, PAPER));
-    canvas.disc(centre(game.player), 15.0, GOLD);
+    game.pellets.iter().for_each(|&pellet| canvas.disc(centre(pellet), 8.0, PAPER));
+    canvas.disc(centre(game.player), 24.0, GOLD);
     for middle in game.ghosts.iter().flat_map(|ghost| copies(ghost.spot)) {
         draw_ghost(&mut canvas, middle);
     }
@@ -72,12 +72,12 @@ pub(super) fn portrait(game: &Chase) -> Frame {
 }
 
 fn draw_ghost(canvas: &mut Canvas, (x, y): Point) {
-    canvas.disc((x, y - 1.0), 14.0, RED);
-    for fold in [-9.5, 0.0, 9.5] {
-        canvas.rod((x + fold, y), (x + fold, y + 11.0), 4.5, RED);
+    canvas.disc((x, y - 2.0), 21.0, RED);
+    for fold in [-14.0, 0.0, 14.0] {
+        canvas.rod((x + fold, y), (x + fold, y + 16.0), 7.0, RED);
     }
-    for eye in [-6.0, 6.0] {
-        canvas.disc((x + eye, y - 3.0), 4.5, PAPER);
-        canvas.disc((x + eye, y - 3.0), 2.0, INK);
+    for eye in [-9.0, 9.0] {
+        canvas.disc((x + eye, y - 5.0), 6.5, PAPER);
+        canvas.disc((x + eye, y - 5.0), 3.0, INK);
     }
 }

@@ -60,43 +60,45 @@ fn planned_score(perceive: impl Fn(&Chase, &mut Rng) -> Chase) -> f64 {
 fn knowing_which_way_ghosts_move_more_than_doubles_a_planners_score() {
     let informed = planned_score(|game, _| game.clone());
     let guessing = planned_score(with_guessed_headings);
-    assert!(informed > 5.0 && informed > 2.0 * guessing, "{informed} against {guessing}");
+    assert!(informed > 10.0 && informed > 2.0 * guessing, "{informed} against {guessing}");
 }
 
 #[test]
-fn one_frame_hides_headings_and_always_has_the_player_in_the_middle() {
+fn one_frame_hides_headings_and_shows_the_maze_around_the_player() {
     let (mut game, mut rng) = (Chase::default(), rng(2));
     for _ in 0..500 {
         game.play(Direction::ALL[rng.random_range(0..4)], &mut rng);
         let pixels = view(&game);
         assert_eq!(pixels, view(&with_guessed_headings(&game, &mut rng)));
-        assert_eq!((pixels.len(), pixels[19 * 40 + 18], pixels[20 * 40 + 21]), (1600, 110, 110));
-        for (way, pixel) in Direction::ALL.into_iter().zip([(16, 20), (24, 20), (20, 16), (20, 24)])
-        {
-            let is_wall = !game.player.moved(way, 2).is_floor();
-            assert_eq!(pixels[pixel.0 * 40 + pixel.1] == 40, is_wall);
+        for way in Direction::ALL {
+            let (next, (down, right)) = (game.player.moved(way, 2), way.offset());
+            let grey = pixels[((18 + 6 * down) * 36 + 18 + 6 * right) as usize];
+            assert_eq!(grey == 70, !next.is_floor());
+            assert!(grey == 255 || game.ghosts.iter().all(|ghost| ghost.spot != next));
         }
     }
 }
 
 #[test]
-fn a_ghost_is_caught_from_behind_and_bites_otherwise() {
+fn a_ghost_is_caught_from_behind_and_bites_head_on() {
     use Direction::{Down, Left, Right, Up};
     let reward = |ghost_column, heading, direction| {
-        let far = Spot { row: 16, column: 12 };
+        let far = Spot { row: 8, column: 4 };
         let mut game = Chase {
             player: Spot { row: 4, column: 2 },
             ghosts: [Ghost { spot: far, heading: Left }; GHOSTS],
-            pellets: [far; PELLETS],
+            pellets: [far, far, Spot { row: 4, column: 0 }],
         };
         game.ghosts[0] = Ghost { spot: Spot { row: 4, column: ghost_column }, heading };
         game.play(direction, &mut rng(3))
     };
-    assert_eq!(reward(4, Right, Right), 1.0);
-    assert_eq!(reward(4, Down, Right), -1.0);
-    assert_eq!(reward(5, Left, Right), -1.0);
-    assert_eq!(reward(5, Right, Right), 0.0);
-    assert_eq!(reward(5, Left, Up), 0.0);
+    for column in 3..=5 {
+        assert_eq!((reward(column, Right, Right), reward(column, Left, Right)), (1.0, -1.0));
+    }
+    assert_eq!(reward(6, Left, Right), 0.0, "out of reach");
+    assert_eq!(reward(4, Down, Right), 0.0, "crossing");
+    assert_eq!(reward(3, Left, Up), 0.0, "drifting through a player who stands still");
+    assert_eq!(reward(3, Left, Left), 0.1, "a pellet");
 }
 
 #[test]
