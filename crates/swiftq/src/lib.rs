@@ -18,10 +18,14 @@
 mod actor;
 mod agent;
 mod capacity;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod clock;
 pub mod env;
 mod error;
 mod head;
+#[cfg(feature = "cli")]
+mod host;
 mod input;
 mod memory;
 pub mod options;

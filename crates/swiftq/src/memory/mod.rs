@@ -81,7 +81,7 @@ impl Shape {
     }
 
     /// The bytes in a slot, with a compressed frame counted as `compressed`.
-    fn slot_bytes(&self, compressed: f64) -> f64 {
+    pub(crate) fn slot_bytes(&self, compressed: f64) -> f64 {
         let frame =
             if frames::worth_compressing(self.bytes) { compressed } else { self.bytes as f64 };
         (ring::SLOT_BYTES + 4 * self.values) as f64 + frame

@@ -14,7 +14,7 @@ use crate::{Error, Result, storage};
 const MAX_BYTES: u64 = 1 << 20;
 
 impl Options {
-    /// Reads a config file: options by name, and optionally `env` and `preset`.
+    /// Reads a config file: options by name, and optionally `env`, `map` and `preset`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = String::from_utf8(storage::read(path, MAX_BYTES)?)
@@ -53,8 +53,13 @@ impl Options {
 
     /// The text of a config file with these options.
     pub fn to_toml(&self) -> String {
+        lines(self.entries())
+    }
+
+    /// The preset and each option that has been set, with its value.
+    pub(crate) fn entries(&self) -> Vec<(&'static str, Value)> {
         let preset = self.preset.iter().map(|name| ("preset", name.as_str().into()));
-        lines(preset.chain(self.given().map(|(option, value)| (option.name, value.clone()))))
+        preset.chain(self.given().map(|(option, value)| (option.name, value.clone()))).collect()
     }
 
     fn set_from_file(&mut self, name: &str, value: Value) -> Result<()> {
@@ -62,6 +67,8 @@ impl Options {
             (_, Value::Table(_)) => refuse!("a config file has no sections; remove `[{name}]`"),
             ("env", Value::String(env)) => self.env = Some(env),
             ("env", value) => refuse!("`env` must be a name, not {value}"),
+            ("map", Value::String(map)) => self.map = Some(map),
+            ("map", value) => refuse!("`map` must be the text of a map, not {value}"),
             (_, value) => self.set(name, value)?,
         }
         Ok(())
@@ -89,7 +96,8 @@ fn quote_bare_value(line: &str) -> String {
 impl Settings {
     /// A config file that repeats a run of these settings on `env`.
     pub fn to_toml(&self, env: &EnvSpec) -> String {
-        lines(self.entries(env))
+        let map = env.map.iter().map(|map| ("map", map.as_str().into()));
+        lines(self.entries(env).into_iter().chain(map))
     }
 
     /// The environment's name, the preset and each option that applies, with its value.

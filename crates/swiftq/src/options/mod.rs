@@ -33,6 +33,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     env: Option<String>,
+    map: Option<String>,
     preset: Option<String>,
     values: BTreeMap<&'static str, Value>,
 }
@@ -82,9 +83,16 @@ impl Options {
         self.env.as_deref()
     }
 
+    /// The text of the map that a config file holds for its [`env`](Self::env).
+    pub fn map(&self) -> Option<&str> {
+        self.map.as_deref()
+    }
+
     /// These options, with `overrides` taking the place of any that both have.
     pub fn merge(mut self, overrides: &Self) -> Self {
-        self.env = overrides.env.clone().or(self.env);
+        if overrides.env.is_some() || overrides.map.is_some() {
+            (self.env, self.map) = (overrides.env.clone(), overrides.map.clone());
+        }
         self.preset = overrides.preset.clone().or(self.preset);
         self.values.extend(overrides.values.clone());
         self

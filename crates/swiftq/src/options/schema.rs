@@ -41,9 +41,14 @@ impl OptionInfo {
         self.scope.describe()
     }
 
+    /// Its value where no preset or rule chooses another.
+    pub fn neutral(&self) -> Value {
+        (self.get)(&Settings::neutral())
+    }
+
     /// Whether it is true or false, so that its flag needs no value.
     pub fn is_switch(&self) -> bool {
-        (self.get)(&Settings::neutral()).is_bool()
+        self.neutral().is_bool()
     }
 
     pub(super) fn set(&self, settings: &mut Settings, value: &Value) -> Result<(), String> {
@@ -146,7 +151,7 @@ macro_rules! options {
 
         impl Settings {
             /// Plain Q-learning, with nothing added.
-            pub(super) fn neutral() -> Self {
+            pub(crate) fn neutral() -> Self {
                 Self { preset: None, $($name: $neutral,)* }
             }
         }

@@ -176,7 +176,7 @@ impl Grid {
         Mdp::new(definition)
     }
 
-    pub(super) fn map(&self) -> Option<&str> {
+    pub(crate) fn map(&self) -> Option<&str> {
         self.layout.map.as_deref()
     }
 

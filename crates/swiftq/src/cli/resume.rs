@@ -1,0 +1,104 @@
+//! `swiftq resume`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use super::{Host, arguments, flags, output, train};
+use crate::error::refuse;
+use crate::host::{configured_env, named_env, recorded_env};
+use crate::run::{Finding, Folder, Record, Run, Status, Summary};
+use crate::{Agent, Checkpoint, Options, Policy, Result};
+
+pub(super) fn command() -> Command {
+    let dir = Arg::new("dir").value_name("DIR").required(true).value_parser(value_parser!(PathBuf));
+    let out = "Continue in this new folder, and leave DIR as it is. DIR may then be any checkpoint";
+    Command::new("resume")
+        .about("Continue a run where it stopped, or extend a finished one")
+        .arg(dir.help("The run folder"))
+        .args([arguments::env(), arguments::path_flag("out", "DIR", out), arguments::json()])
+        .args(flags::only(&["steps", "device", "threads", "eval_episodes", "checkpoint_seconds"]))
+        .mut_arg("steps", |steps| {
+            steps.help("The new total of steps. Schedules keep their span").long_help(None)
+        })
+}
+
+pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
+    let dir = arguments::path(matches, "dir").expect("the folder is required");
+    let (env, changes) = (arguments::text(matches, "env"), flags::given(matches)?);
+    if let Some(out) = arguments::path(matches, "out") {
+        let agent = from_checkpoint(dir, env, &changes, host)?;
+        return train::complete(Run::start(agent, Some(out))?, matches);
+    } else if !dir.join(Record::CONFIG).is_file() {
+        refuse!(
+            "{} is not a run folder: it has no {}; to continue a checkpoint alone, name a new folder with `--out`",
+            dir.display(),
+            Record::CONFIG
+        );
+    }
+    let folder = Folder::open(dir)?;
+    let finished = Summary::read(dir)?.filter(|summary| summary.status == Status::Finished);
+    if let Some(summary) = finished.filter(|_| changes == Options::new()) {
+        output::note("This run has finished. Give a larger total with --steps to extend it.");
+        return train::show(&summary, dir, None, matches);
+    }
+    let saved =
+        [Path::new(Checkpoint::FOLDER_NAME).join(Checkpoint::FILE_NAME), Policy::FILE_NAME.into()];
+    let agent = if saved.iter().any(|file| dir.join(file).exists()) {
+        from_checkpoint(dir, env, &with_budget_of(dir, changes)?, host)?
+    } else {
+        from_config(dir, env, &changes, host)?
+    };
+    train::complete(Run::within(agent, folder)?, matches)
+}
+
+/// An extension that was killed before its first checkpoint has its new total only in the config.
+fn with_budget_of(dir: &Path, changes: Options) -> Result<Options> {
+    let mut budget = Options::new();
+    let config = Options::load(dir.join(Record::CONFIG))?.entries();
+    if let Some((name, steps)) = config.into_iter().find(|(name, _)| *name == "steps") {
+        budget.set(name, steps)?;
+    }
+    Ok(budget.merge(&changes))
+}
+
+fn from_checkpoint(
+    dir: &Path,
+    env: Option<&str>,
+    changes: &Options,
+    host: &dyn Host,
+) -> Result<Agent> {
+    let checkpoint = Checkpoint::open(dir)?;
+    let env = recorded_env(env, checkpoint.env(), host)?;
+    let mut agent = checkpoint.resume(Some(env), changes)?;
+    let (taken, settings) = (agent.steps(), agent.settings());
+    // The last step of all the lanes may pass the budget.
+    if settings.steps + settings.n_envs as u64 <= taken {
+        refuse!(
+            "`steps` is the new total, and the run has taken {taken} already; give more than that"
+        );
+    }
+    let closed = Finding::EpisodesClosed { step: taken };
+    if agent.findings().contains(&closed) {
+        output::note(&format!("note: {closed}"));
+    }
+    agent.set_interrupt(host.interrupt());
+    Ok(agent)
+}
+
+/// For a run that was killed before it had saved anything.
+fn from_config(dir: &Path, env: Option<&str>, changes: &Options, host: &dyn Host) -> Result<Agent> {
+    let path = dir.join(Record::CONFIG);
+    let config = Options::load(&path)?;
+    let env = env.map_or_else(
+        || configured_env(&config, &path, "--env ", host),
+        |env| named_env(env, host),
+    )?;
+    let mut settings = config.resolve(env.spec())?;
+    settings.adjust(changes)?;
+    let options = Options::parse(&settings.to_toml(env.spec()))?;
+    let mut agent = Agent::new(env, &options)?;
+    output::note("note: this run saved no checkpoint, so it starts again from its config");
+    agent.set_interrupt(host.interrupt());
+    Ok(agent)
+}
