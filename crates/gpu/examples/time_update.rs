@@ -1,6 +1,6 @@
 //! Times DQN's update and a one-row prediction, and prints them as JSON for `benchmarks/gpu.py`.
 //!
-//! Usage: `time_update gpu|cpu ARCHITECTURE_JSON BATCH_SIZE [MAX_GRAD_NORM]`
+//! Usage: `time_update ARCHITECTURE_JSON BATCH_SIZE [MAX_GRAD_NORM]`
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -29,10 +29,8 @@ fn time(mut work: impl FnMut() -> Result<(), swiftq_gpu::Error>) -> Result<f64, 
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [device, architecture, rows, max_grad_norm @ ..] = &arguments[..] else {
-        return Err(
-            "usage: time_update gpu|cpu ARCHITECTURE_JSON BATCH_SIZE [MAX_GRAD_NORM]".into()
-        );
+    let [architecture, rows, max_grad_norm @ ..] = &arguments[..] else {
+        return Err("usage: time_update ARCHITECTURE_JSON BATCH_SIZE [MAX_GRAD_NORM]".into());
     };
     let (architecture, rows): (Architecture, usize) =
         (serde_json::from_str(architecture)?, rows.parse()?);
@@ -71,31 +69,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
 
     let mut q = vec![0.0; width];
-    let (name, update, predict) = match device.as_str() {
-        "gpu" => {
-            let mut learner = swiftq_gpu::Learner::new(&architecture, training, &parameters)?;
-            let update = time(|| learner.fit(batch, RATE, &mut huber).map(drop))?;
-            let predict = time(|| learner.predict(inputs(0, 1), &mut q))?;
-            (learner.adapter().name.clone(), update, predict)
-        }
-        "cpu" => {
-            let mut learner = swiftq_nn::Learner::new(&architecture, training, &parameters);
-            let update = time(|| {
-                learner.fit(batch, RATE, &mut huber);
-                Ok(())
-            })?;
-            let predict = time(|| {
-                learner.predict(inputs(0, 1), &mut q);
-                Ok(())
-            })?;
-            ("one CPU thread".into(), update, predict)
-        }
-        other => return Err(format!("the device must be gpu or cpu, not {other}").into()),
-    };
+    let mut learner = swiftq_gpu::Learner::new(&architecture, training, &parameters)?;
+    let update = time(|| learner.fit(batch, RATE, &mut huber).map(drop))?;
+    let predict = time(|| learner.predict(inputs(0, 1), &mut q))?;
     let result = serde_json::json!({
-        "device": name,
+        "adapter": learner.adapter().name,
+    "software": learner.adapter().software,
         "microseconds_per_update": update,
-        "microseconds_per_prediction": predict,
+        "microseconds_per_forward": predict,
     });
     println!("{result}");
     Ok(())

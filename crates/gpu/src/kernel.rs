@@ -12,8 +12,8 @@ use crate::device::Gpu;
 /// Threads in a workgroup of any shader but the matrix product.
 pub(crate) const THREADS: usize = 256;
 
-/// The longest side of a grid of workgroups.
-const FOLD: usize = 1 << 15;
+/// The longest run of workgroups that is not folded. A folded grid may have a few to spare.
+pub(crate) const FOLD: usize = 1024;
 
 /// The text of a file in `shaders/`.
 macro_rules! shader {
@@ -73,7 +73,7 @@ pub(crate) struct Shader {
 
 impl Shader {
     pub fn new() -> Self {
-        Self { source: shader!("call").into(), buffers: Vec::new() }.constant("FOLD", FOLD)
+        Self { source: shader!("call").into(), buffers: Vec::new() }
     }
 
     pub fn code(mut self, code: &str) -> Self {
@@ -214,8 +214,8 @@ pub(crate) fn encode(gpu: &Gpu, kernels: &[Kernel], rows: Rows, call: Call) -> w
         pass.set_pipeline(&kernel.pipeline);
         pass.set_bind_group(0, &kernel.buffers, &[]);
         pass.set_immediates(0, bytemuck::bytes_of(&call));
-        let [x, y, z] = [groups.min(FOLD), groups.div_ceil(FOLD), parts].map(|side| side as u32);
-        pass.dispatch_workgroups(x, y, z);
+        let folds = groups.div_ceil(FOLD);
+        pass.dispatch_workgroups(groups.div_ceil(folds) as u32, folds as u32, parts as u32);
     }
     drop(pass);
     encoder.finish()

@@ -5,12 +5,13 @@ use wgpu::{Buffer, BufferUsages, MapMode};
 
 use crate::Error;
 use crate::device::{Gpu, Mapped, QUAD};
-use crate::kernel::{Job, Shader, THREADS, shader};
+use crate::kernel::{FOLD, Job, Shader, THREADS, shader};
 use crate::layout::Layout;
 
 /// The most workgroups in a pass over the gradient: a sum of squares from each fills one quad for
 /// every thread of a workgroup.
 pub(crate) const MOST_GROUPS: usize = 4 * THREADS;
+const _: () = assert!(MOST_GROUPS <= FOLD, "these passes do not unfold their grids");
 
 pub(crate) struct State {
     pub training: Training,

@@ -1,8 +1,8 @@
 // Moves the target weights towards the online ones.
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let index = unfold(group) * THREADS + thread;
+fn main(id: Thread) {
+    let index = unfold(id) * THREADS + id.index;
     if index < PARAMETERS {
         let online = parameters[index];
         let old = parameters[PARAMETERS + index];

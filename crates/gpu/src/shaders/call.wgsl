@@ -38,7 +38,13 @@ fn nth_cell(view: View, position: u32) -> u32 {
     return view.start + position / area * view.stride + position % area * view.quads;
 }
 
-// A grid's side is limited, so a long run of workgroups is folded.
-fn unfold(group: vec3u) -> u32 {
-    return group.x + group.y * FOLD;
+struct Thread {
+    @builtin(local_invocation_index) index: u32,
+    @builtin(workgroup_id) group: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+}
+
+// The number of a thread's workgroup. A grid's side is limited, so a long run of them is folded.
+fn unfold(id: Thread) -> u32 {
+    return id.group.x + id.group.y * id.grid.x;
 }

@@ -50,10 +50,11 @@ fn complete(layer: Layer, index: u32) -> vec4f {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(id: Thread) {
+    let thread = id.index;
     var sum = vec4f();
     var layer = 0u;
-    for (var index = group.x * THREADS + thread; index < MEANS; index += GROUPS * THREADS) {
+    for (var index = id.group.x * THREADS + thread; index < MEANS; index += GROUPS * THREADS) {
         while index >= layers[layer].end {
             layer++;
         }
@@ -61,6 +62,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     }
     let total = team_sum(thread, sum);
     if thread == 0 {
-        squares[group.x] = total;
+        squares[id.group.x] = total;
     }
 }

@@ -78,12 +78,13 @@ fn finish(thread: u32, slice: u32, i: u32, j: u32, block: mat4x4f) {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    part = group.z;
+fn main(id: Thread) {
+    let thread = id.index;
+    part = id.group.z;
     let slice = thread / SLICE_GAP % SLICES;
     let lane = thread % SLICE_GAP + thread / (SLICE_GAP * SLICES) * SLICE_GAP;
-    let i = unfold(group) / TILES_ACROSS * TILE.x + lane / LANES.y;
-    let j = unfold(group) % TILES_ACROSS * TILE.y + lane % LANES.y;
+    let i = unfold(id) / TILES_ACROSS * TILE.x + lane / LANES.y;
+    let j = unfold(id) % TILES_ACROSS * TILE.y + lane % LANES.y;
 
     // Blocks past an edge repeat the last one, so the loop needs no test.
     let rows = min(vec2u(i, i + LANES.x), vec2u((height() - 1) / 4));

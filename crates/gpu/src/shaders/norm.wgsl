@@ -13,8 +13,9 @@ fn team_mean(thread: u32, term: vec4f) -> f32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let position = unfold(group) * (THREADS / TEAM) + thread / TEAM;
+fn main(id: Thread) {
+    let thread = id.index;
+    let position = unfold(id) * (THREADS / TEAM) + thread / TEAM;
     let end = select(0, OUT.quads, position < select(call.total, call.learned, BACKWARD) * AREA);
     let first = nth_cell(OUT, position);
     let copy = u32(position >= call.online * AREA);

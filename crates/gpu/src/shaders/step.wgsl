@@ -1,12 +1,13 @@
 // Clips the gradient and takes the step that swiftq_nn::Step describes.
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
+fn main(id: Thread) {
+    let thread = id.index;
     let total = team_sum(thread, squares[thread]);
     // By its bits, because a compiler may assume that floats are finite.
     let finite = (bitcast<u32>(total) & 0x7f800000) != 0x7f800000;
     let norm = select(total, sqrt(total), finite);
-    if group.x == 0 && thread == 0 {
+    if id.group.x == 0 && thread == 0 {
         last_norm[0] = vec4f(norm);
     }
     if !finite {
@@ -15,7 +16,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
     let clip = select(1.0, call.max_norm / norm, norm > call.max_norm);
     // The floor keeps padding from dividing by zero.
     let epsilon = max(call.epsilon, select(1e-15, 1e-30, CENTRED));
-    for (var i = group.x * THREADS + thread; i < PARAMETERS; i += GROUPS * THREADS) {
+    for (var i = id.group.x * THREADS + thread; i < PARAMETERS; i += GROUPS * THREADS) {
         let g = gradient[i] * clip;
         var m = g;
         var v = vec4f();

@@ -15,8 +15,8 @@ fn element(row: u32, position: u32, channel: u32) -> f32 {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let index = unfold(group) * THREADS + thread;
+fn main(id: Thread) {
+    let index = unfold(id) * THREADS + id.index;
     let row = index / (AREA * OUT.quads);
     let position = index / OUT.quads % AREA;
     let j = index % OUT.quads;
