@@ -91,11 +91,11 @@ fn random_image(rng: &mut Random) -> Image {
     Image { shape, pixels, convs: convs.collect() }
 }
 
-/// The low bits of `case` choose the options, so that sixteen cases have every combination.
+/// `case` chooses the options, so that eight cases have every combination of the three flags.
 fn random_architecture(case: u64, rng: &mut Random) -> Architecture {
     loop {
-        let groups = rng.random_range(1..4);
-        let layers = if case & 8 == 0 { rng.random_range(1..3) } else { 0 };
+        let groups = 1 + (case + case / 3) as usize % 3;
+        let layers = if case % 5 < 3 { rng.random_range(1..3) } else { 0 };
         let architecture = Architecture {
             images: (0..case % 3).map(|_| random_image(rng)).collect(),
             features: rng.random_range(0..3) * rng.random_range(1..12),
@@ -193,10 +193,12 @@ fn random_networks_match_the_cpu_for_ten_steps() {
     if skipped() {
         return;
     }
-    for case in 0..16 {
+    // A software adapter takes seconds to compile each network's shaders.
+    let cases = if crate::adapters()[0].software { 8 } else { 40 };
+    for case in 0..cases {
         let mut rng = Random::seed_from_u64(case);
         let training = Training {
-            optimizer: OPTIMIZERS[case as usize % 5],
+            optimizer: OPTIMIZERS[(case + case / 8) as usize % 5],
             max_grad_norm: [None, Some(0.5), Some(1e4)][rng.random_range(0..3)],
             target: case % 7 != 3,
             ..ADAM
@@ -219,7 +221,6 @@ fn random_networks_match_the_cpu_for_ten_steps() {
             }
         }
         twins.compare(1e-3);
-        twins.predict(3);
     }
 }
 
@@ -254,6 +255,7 @@ fn long_sums_and_wide_layers_match_the_cpu() {
         let mut twins = Twins::new(options(architecture), ADAM, Random::seed_from_u64(1));
         twins.fit([rows, 0, 1], 1e-3);
         twins.compare(1e-3);
+        twins.predict(1);
     }
 }
 
@@ -422,7 +424,15 @@ fn a_machine_without_a_gpu_gets_an_error() {
 }
 
 #[test]
-fn a_learner_can_move_between_threads() {
-    fn is_send<T: Send>() {}
-    is_send::<Learner>();
+fn a_learner_moves_between_threads_in_the_middle_of_its_work() {
+    if skipped() {
+        return;
+    }
+    let (mut twins, _) = small_twins();
+    twins.fit([4, 0, 0], 1e-2);
+    let moved = std::thread::spawn(move || {
+        twins.fit([4, 0, 0], 1e-2);
+        twins.compare(1e-3);
+    });
+    moved.join().unwrap();
 }
