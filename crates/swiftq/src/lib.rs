@@ -32,6 +32,8 @@ pub mod options;
 mod policy;
 mod q;
 mod random;
+#[cfg(feature = "cli")]
+pub mod report;
 pub mod run;
 pub mod stats;
 mod storage;

@@ -7,8 +7,10 @@ mod flags;
 mod list;
 mod output;
 mod progress;
+mod report;
 mod resume;
 mod train;
+mod watch;
 
 use std::ffi::OsString;
 
@@ -25,6 +27,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
     (train::command, train::run),
     (resume::command, resume::run),
     (eval::command, eval::run),
+    (watch::command, watch::run),
+    (report::command, report::run),
     (export::command, export::run),
     (list::command, list::run),
 ];

@@ -5,12 +5,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::Record;
+use crate::report::Events;
 use crate::run::Metrics;
 use crate::{Error, Result, storage};
 
 pub(super) struct Journal {
     path: PathBuf,
     file: File,
+    events: Events,
     /// How many rows have been written.
     rows: usize,
 }
@@ -25,13 +27,14 @@ impl Journal {
             write_csv(rows, file)
         })?;
         let file = File::options().append(true).open(&path).map_err(Error::io("write", &path))?;
-        Ok(Self { path, file, rows: rows.len() })
+        Ok(Self { path, file, events: Events::create(dir, rows)?, rows: rows.len() })
     }
 
     /// Adds those of an agent's `rows` that it has not seen. This is the one place where a new row is written.
     pub(super) fn extend(&mut self, rows: &[Metrics]) -> Result<()> {
         let new = &rows[std::mem::replace(&mut self.rows, rows.len())..];
-        write_csv(new, &mut self.file).map_err(Error::io("write", &self.path))
+        write_csv(new, &mut self.file).map_err(Error::io("write", &self.path))?;
+        self.events.update(rows)
     }
 }
 

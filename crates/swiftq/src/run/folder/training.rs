@@ -171,6 +171,7 @@ impl Files {
             errors.push(error);
             summary = Summary::new(agent, summary.evaluation, errors.first());
         }
+        errors.extend(crate::report::write_run(dir, dir).err().filter(|_| errors.is_empty()));
         Outcome { dir: Some(dir.to_owned()), summary, errors }
     }
 }
