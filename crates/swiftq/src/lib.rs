@@ -45,5 +45,6 @@ pub use env::{Env, Obs, Observation, Space, Step};
 pub use error::{EnvError, Error, Result};
 pub use options::Options;
 pub use policy::{Player, Policy, Protocol};
+pub use q::adapters;
 pub use random::Rng;
 pub use run::{Evaluation, Evaluator};

@@ -1,5 +1,7 @@
 //! The one seam between Q-learning and whatever holds the values.
 
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+mod gpu;
 mod network;
 mod table;
 
@@ -65,8 +67,12 @@ pub(crate) fn build(plan: &Plan) -> Result<Box<dyn QFunction>> {
             learner: Learner::new(architecture, training, &parameters),
             training,
         })),
-        Device::Gpu => crate::error::refuse!(
-            "this build has no GPU support; use the Python package, or build with `--features gpu`"
-        ),
+        Device::Gpu => gpu::build(architecture, training, &parameters),
     }
+}
+
+/// The graphics adapters that `device = gpu` could use, the one that it would choose first.
+/// There are none in a build without the feature `gpu`.
+pub fn adapters() -> Vec<String> {
+    gpu::adapters()
 }

@@ -4,6 +4,8 @@ mod allocation;
 mod bad_input;
 mod combinations;
 mod files;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod learning;
 mod pitfalls;
 mod scripted;
