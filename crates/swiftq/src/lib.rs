@@ -40,6 +40,10 @@ mod storage;
 mod target;
 mod train;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct RustGuide;
+
 pub use agent::{Agent, Checkpoint, Event};
 pub use env::{Env, Obs, Observation, Space, Step};
 pub use error::{EnvError, Error, Result};

@@ -10,7 +10,7 @@ use crate::options::PRESETS;
 
 pub(super) fn command() -> Command {
     Command::new("list")
-        .about("List the built-in environments and the presets")
+        .about("List the built-in environments, the presets and the graphics adapters")
         .arg(arguments::json())
 }
 
@@ -31,6 +31,15 @@ pub(super) fn run(matches: &ArgMatches, _: &dyn Host) -> Result<()> {
         text.extend(entries.iter().map(|(name, about)| format!("  {name:<18}{about}\n")));
         text += "\n";
     }
+    let adapters = crate::adapters();
+    text += "Adapters, for --device gpu\n";
+    text.extend(adapters.iter().map(|adapter| format!("  {adapter}\n")));
+    text += match (adapters.is_empty(), cfg!(feature = "gpu")) {
+        (false, _) => "\n",
+        (true, true) => "  none found\n\n",
+        (true, false) => "  none: this build lacks the feature `gpu`\n\n",
+    };
+    object["adapters"] = adapters.into();
     text += "An environment can also be the path of a text map or, with the Python package, a Gymnasium id.";
     output::print(&if matches.get_flag("json") { object.to_string() } else { text })
 }

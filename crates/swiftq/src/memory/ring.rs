@@ -181,7 +181,7 @@ impl Ring {
         let age = if shape.stack > 1 { self.slots[self.place(index)].age.into() } else { 0 };
         for frame in (0..shape.stack as u64).rev().map(|back| index - back.min(age)) {
             let place = self.place(frame);
-            out.values.extend_from_slice(&self.values[place * shape.values..][..shape.values]);
+            extend(&mut out.values, &self.values[place * shape.values..][..shape.values]);
             if shape.bytes == 0 {
                 continue;
             } else if !frames::worth_compressing(shape.bytes) {
@@ -227,6 +227,17 @@ impl Ring {
             && (!compressed
                 || self.frames.is_sound(self.head - count as u64..self.head, shape.bytes))
     }
+}
+
+/// Copies a short row inline, since a call to `memcpy` for each costs a tenth of a small update.
+#[inline]
+fn extend(out: &mut Vec<f32>, row: &[f32]) {
+    if row.len() > 16 {
+        return out.extend_from_slice(row);
+    }
+    let (quads, rest) = row.as_chunks::<4>();
+    quads.iter().for_each(|quad| out.extend_from_slice(quad));
+    rest.iter().for_each(|&value| out.push(value));
 }
 
 /// Writes row number `place` of an array that will have `count` rows.

@@ -188,7 +188,7 @@ fn standard(env: &EnvSpec, situation: &Situation) -> Settings {
     let mut settings = Settings::neutral();
     match situation.image_side() {
         0 => {}
-        ..input::PICTURE_SIDE => (settings.net_arch, settings.steps) = (vec![128], 200_000),
+        1..input::PICTURE_SIDE => (settings.net_arch, settings.steps) = (vec![128], 200_000),
         input::PICTURE_SIDE..recipe::NATURE_SIDE => {
             (settings.net_arch, settings.steps) = (vec![128], 100_000)
         }

@@ -11,8 +11,15 @@ struct Gpu {
     training: Training,
 }
 
-pub(super) fn build(architecture: &Architecture, training: Training, parameters: &[f32]) -> Result<Box<dyn QFunction>> {
-    Ok(Box::new(Gpu { learner: Learner::new(architecture, training, parameters).map_err(failed)?, training }))
+pub(super) fn build(
+    architecture: &Architecture,
+    training: Training,
+    parameters: &[f32],
+) -> Result<Box<dyn QFunction>> {
+    Ok(Box::new(Gpu {
+        learner: Learner::new(architecture, training, parameters).map_err(failed)?,
+        training,
+    }))
 }
 
 pub(super) fn adapters() -> Vec<String> {

@@ -7,7 +7,9 @@ use crate::Result;
 use crate::error::refuse;
 
 pub(super) fn build(_: &Architecture, _: Training, _: &[f32]) -> Result<Box<dyn QFunction>> {
-    refuse!("this build has no GPU support; use `device = cpu`, the Python package, or a build with `--features gpu`")
+    refuse!(
+        "this build has no GPU support; use `device = cpu`, the Python package, or a build with `--features gpu`"
+    )
 }
 
 pub(super) fn adapters() -> Vec<String> {
