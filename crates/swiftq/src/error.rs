@@ -48,6 +48,14 @@ impl Error {
         move |source| Self::Io { action, path: path.to_owned(), source }
     }
 
+    /// Names the step at which lanes refused their environment's output. They know only the lane.
+    pub(crate) fn at(self, kind: &str, step: u64) -> Self {
+        match self {
+            Self::EnvOutput(reason) => Self::EnvOutput(format!("{kind} {step}, {reason}")),
+            other => other,
+        }
+    }
+
     /// Names the file whose content was refused.
     pub(crate) fn in_file(self, path: &Path) -> Self {
         match self {

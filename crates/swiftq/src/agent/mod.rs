@@ -283,7 +283,8 @@ impl Agent {
         }
         let seed = Stream::Environment(self.history.restarts).seed(self.settings.seed);
         let mut results = vec![LaneStep::default(); self.settings.n_envs];
-        self.open_lanes()?.reset(seed, &mut results)?;
+        let step = self.steps();
+        self.open_lanes()?.reset(seed, &mut results).map_err(|error| error.at("step", step))?;
         self.trainer.abandon_episodes();
         self.train(|trainer, _| trainer.remember(&results))?;
         (self.results, self.in_step, self.history.acted) = (results, true, false);
@@ -394,6 +395,12 @@ impl Agent {
         }
         self.in_step = false;
         evaluator.play(&policy, &mut **self.open_lanes()?, time_limit)
+    }
+
+    /// Closes the open episodes as truncated, so that learning goes on from a reset. This is for
+    /// lanes that something else has stepped.
+    pub fn restart_episodes(&mut self) {
+        self.in_step = false;
     }
 
     /// Has `interrupt` asked, during learning and evaluation, whether to stop.

@@ -192,7 +192,7 @@ impl<'a> Round<'a> {
         self.actors = lanes.clone().map(|lane| Actor::new(Stream::Actor(lane).rng(seed))).collect();
         self.counting = lanes.clone().map(|lane| lane < wanted).collect();
         self.scores = vec![(0.0, 0); lanes.len()];
-        env.reset(seed, &mut self.results)?;
+        env.reset(seed, &mut self.results).map_err(|error| error.at("evaluation step", 0))?;
         self.take_results()
     }
 
@@ -205,7 +205,9 @@ impl<'a> Round<'a> {
                 if random { actor.action } else { self.policy.predict(actor.history.stacked())? };
         }
         env.send(&self.actions)?;
-        env.step(&self.actions, &mut self.results)?;
+        let step = self.scores.iter().map(|score| score.1 + 1).max().unwrap_or(1);
+        env.step(&self.actions, &mut self.results)
+            .map_err(|error| error.at("evaluation step", step))?;
         self.take_results()
     }
 

@@ -99,7 +99,8 @@ impl Trainer {
             if env.send(&self.actions)? && self.can_learn_ahead() {
                 while self.learn(self.plan.lanes as u64)? {}
             }
-            env.step(&self.actions, results)?;
+            let step = self.state.clock.steps + 1;
+            env.step(&self.actions, results).map_err(|error| error.at("step", step))?;
             self.remember(results)?;
         }
         Ok(false)
