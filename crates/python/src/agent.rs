@@ -1,0 +1,357 @@
+//! `Agent` and `resume`.
+
+use std::mem::{Discriminant, discriminant};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyBytes, PyDict, PyTuple, PyType};
+use swiftq::run::Finding;
+use swiftq::{Checkpoint, Options, Step};
+
+use crate::convert::{self, Actions, Codec};
+use crate::error::Result;
+use crate::gym::Environment;
+use crate::learn;
+use crate::mdp::Mdp;
+use crate::policy::{self, Player, Policy};
+
+/// Learns to act in an environment.
+///
+/// `env` is a built-in name, the path of a text map, a Gymnasium id, environment or vector
+/// environment, a function that makes one, or an `MDP`. `preset` names an algorithm; with none,
+/// swiftq chooses. `swiftq train --help` lists the options.
+#[pyclass(frozen, weakref, module = "swiftq")]
+pub(crate) struct Agent {
+    agent: Mutex<swiftq::Agent>,
+    /// The thread that holds the lock, or 0.
+    holder: AtomicUsize,
+    codec: Arc<Codec>,
+    env: Option<Environment>,
+    warned: Mutex<Vec<Discriminant<Finding>>>,
+}
+
+impl Agent {
+    fn wrap(py: Python<'_>, mut agent: swiftq::Agent, env: Option<Environment>) -> Result<Self> {
+        agent.set_interrupt(Arc::new(learn::check_signals));
+        let codec = Arc::new(Codec::new(py, agent.env())?);
+        Ok(Self {
+            agent: Mutex::new(agent),
+            holder: 0.into(),
+            codec,
+            env,
+            warned: Mutex::default(),
+        })
+    }
+
+    /// Gives `work` the agent, once no other thread is using it.
+    #[inline]
+    pub(crate) fn with<T>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut swiftq::Agent) -> Result<T>,
+    ) -> Result<T> {
+        thread_local!(static THREAD: u8 = const { 0 });
+        let thread = THREAD.with(|marker| std::ptr::from_ref(marker).addr());
+        if self.holder.load(Ordering::Relaxed) == thread {
+            return Err(PyRuntimeError::new_err(
+                "an agent cannot be used from inside its own environment or a signal handler; use a \
+                 callback, or give the environment a frozen `agent.policy`",
+            )
+            .into());
+        }
+        let mut agent = self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        self.holder.store(thread, Ordering::Relaxed);
+        let result = work(&mut agent);
+        self.holder.store(0, Ordering::Relaxed);
+        result
+    }
+
+    /// [`with`](Self::with), without the GIL.
+    fn detached<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut swiftq::Agent) -> swiftq::Result<T> + Send,
+    ) -> Result<T> {
+        self.with(py, |agent| Ok(py.detach(|| work(agent))?))
+    }
+
+    #[inline]
+    fn current(&self, py: Python<'_>) -> Result<swiftq::Policy> {
+        self.with(py, |agent| Ok(agent.policy()?.clone()))
+    }
+
+    pub(crate) fn python_source(&self) -> Option<&Py<PyAny>> {
+        self.env.as_ref()?.python.as_ref()
+    }
+
+    /// Warns of each kind of finding once.
+    pub(crate) fn warn_of_findings(&self, py: Python<'_>) -> Result<()> {
+        let mut findings = self.with(py, |agent| Ok(agent.findings()))?;
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        findings.retain(|finding| !warned.contains(&discriminant(finding)));
+        warned.extend(findings.iter().map(discriminant));
+        drop(warned);
+        Ok(findings.iter().try_for_each(|finding| learn::warn(py, &finding.to_string()))?)
+    }
+
+    fn resume(
+        py: Python<'_>,
+        checkpoint: Checkpoint,
+        env: Option<&Bound<'_, PyAny>>,
+        changes: &Options,
+    ) -> Result<Self> {
+        let env = match env {
+            Some(env) => Some(Environment::new(env, true)?),
+            None => Environment::from_spec(py, checkpoint.env())?,
+        };
+        let source = env.as_ref().map(|env| env.source.clone());
+        Self::wrap(py, py.detach(|| checkpoint.resume(source, changes))?, env)
+    }
+}
+
+/// Continues from a checkpoint, or from the one in a run folder, on `env` or on the environment
+/// that it names. `changes` may set `steps`, `device` and `threads`.
+#[pyfunction]
+#[pyo3(signature = (path, env=None, **changes))]
+pub(crate) fn resume(
+    py: Python<'_>,
+    path: PathBuf,
+    env: Option<&Bound<'_, PyAny>>,
+    changes: Option<&Bound<'_, PyDict>>,
+) -> Result<Agent> {
+    let changes = convert::options(None, changes)?;
+    let agent = Agent::resume(py, py.detach(|| Checkpoint::open(path))?, env, &changes)?;
+    agent.warn_of_findings(py)?;
+    Ok(agent)
+}
+
+#[pymethods]
+impl Agent {
+    #[new]
+    #[pyo3(signature = (env, preset=None, **options))]
+    fn new(
+        env: &Bound<'_, PyAny>,
+        preset: Option<&str>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> Result<Self> {
+        let (py, mut options) = (env.py(), convert::options(preset, options)?);
+        if let Some(mdp) = env.cast::<Mdp>().ok().filter(|_| !options.has("gamma")) {
+            options = options.gamma(mdp.get().mdp.gamma());
+        }
+        let env = Environment::new(env, true)?;
+        let source = env.source.clone();
+        Self::wrap(py, py.detach(|| swiftq::Agent::new(source, &options))?, Some(env))
+    }
+
+    /// An agent with no environment, for `act` and `observe`.
+    #[staticmethod]
+    #[pyo3(signature = (observation_space, action_space, preset=None, **options))]
+    fn from_spaces(
+        observation_space: &Bound<'_, PyAny>,
+        action_space: &Bound<'_, PyAny>,
+        preset: Option<&str>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> Result<Self> {
+        let (observations, actions) =
+            (convert::space(observation_space)?, convert::space(action_space)?);
+        let agent =
+            swiftq::Agent::from_spaces(observations, actions, &convert::options(preset, options)?)?;
+        Self::wrap(action_space.py(), agent, None)
+    }
+
+    /// Learns for this many more steps, and returns the agent.
+    ///
+    /// `callback(agent)` is called after each row of `metrics`, and stops the run by returning
+    /// False. `progress` shows a bar; by default only a notebook gets one.
+    #[pyo3(signature = (steps, callback=None, progress=None))]
+    fn learn<'py>(
+        this: Bound<'py, Self>,
+        steps: &Bound<'py, PyAny>,
+        callback: Option<&Bound<'py, PyAny>>,
+        progress: Option<bool>,
+    ) -> Result<Bound<'py, Self>> {
+        if callback.is_some_and(|callback| !callback.is_callable()) {
+            return Err(PyTypeError::new_err("`callback` must be a function of the agent").into());
+        }
+        learn::learn(&this, convert::count(steps, "steps")?, callback, progress)?;
+        Ok(this)
+    }
+
+    /// The best legal action, in the environment's own action space, or an array for a batch.
+    #[pyo3(signature = (obs, mask=None))]
+    fn predict<'py>(
+        &self,
+        obs: &Bound<'py, PyAny>,
+        mask: Option<&Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        policy::predict(&self.current(obs.py())?, &self.codec, obs, mask)
+    }
+
+    /// The value of each action, legal or not, in the environment's own reward units.
+    fn q_values<'py>(&self, obs: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        policy::q_values(&self.current(obs.py())?, &self.codec, obs)
+    }
+
+    /// Chooses an action, exploring as the schedule says. Report its result with `observe`.
+    #[pyo3(signature = (obs, mask=None))]
+    fn act<'py>(
+        &self,
+        obs: &Bound<'py, PyAny>,
+        mask: Option<&Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let (py, frame) = (obs.py(), policy::frame(&self.codec, "act", obs, mask)?);
+        self.codec.actions.one(py, self.with(py, |agent| Ok(agent.act(&frame)?))?)
+    }
+
+    /// Takes in what `env.step` returned for the latest `act`, and does the learning that is due.
+    #[pyo3(signature = (obs, reward, terminated, truncated=None, info=None, *, mask=None))]
+    fn observe<'py>(
+        &self,
+        obs: &Bound<'py, PyAny>,
+        reward: &Bound<'py, PyAny>,
+        terminated: &Bound<'py, PyAny>,
+        truncated: Option<&Bound<'py, PyAny>>,
+        info: Option<&Bound<'py, PyAny>>,
+        mask: Option<Bound<'py, PyAny>>,
+    ) -> Result<()> {
+        let read = || -> Result<_> {
+            let step = Step {
+                reward: convert::scalar(reward, "reward")?,
+                terminated: convert::flag(terminated, "terminated")?,
+                truncated: truncated.map_or(Ok(false), |flag| convert::flag(flag, "truncated"))?,
+            };
+            Ok((step, mask.or(info.map(Actions::mask_in).transpose()?.flatten())))
+        };
+        let (step, mask) = read().map_err(|failure| failure.given_to("observe"))?;
+        let frame =
+            policy::frame(&self.codec, "observe", obs, mask.as_ref().filter(|_| !step.terminated))?;
+        self.detached(obs.py(), |agent| agent.observe(step, &frame))
+    }
+
+    /// Scores the greedy policy on a copy of the agent's environment, or on `env`.
+    #[pyo3(signature = (episodes=None, *, env=None, seed=None, epsilon=None, max_steps=None))]
+    fn evaluate<'py>(
+        &self,
+        py: Python<'py>,
+        episodes: Option<&Bound<'py, PyAny>>,
+        env: Option<&Bound<'py, PyAny>>,
+        seed: Option<&Bound<'py, PyAny>>,
+        epsilon: Option<f64>,
+        max_steps: Option<&Bound<'py, PyAny>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        if env.is_some() {
+            return self.policy(py)?.evaluate(py, episodes, env, seed, epsilon, max_steps);
+        }
+        let evaluator = policy::evaluator(episodes, seed, epsilon, max_steps)?;
+        let scores = self.detached(py, |agent| agent.evaluate_with(&evaluator))?;
+        policy::evaluation(py, &scores, max_steps.is_some())
+    }
+
+    /// Writes the policy to a file. `checkpoint` saves the whole agent.
+    fn save(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.policy(py)?.save(py, path)
+    }
+
+    /// Writes the policy as an ONNX model, from raw observations to Q-values and the action.
+    fn export_onnx(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.policy(py)?.export_onnx(py, path)
+    }
+
+    /// Saves everything needed to go on learning into a folder, for `swiftq.resume`.
+    fn checkpoint(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.detached(py, |agent| agent.checkpoint(path))
+    }
+
+    /// A player of the policy as it stands, which takes one frame at a time.
+    fn player(&self, py: Python<'_>) -> Result<Player> {
+        Ok(self.policy(py)?.player())
+    }
+
+    /// The greedy policy as it stands. It does not change with further learning.
+    #[getter]
+    fn policy(&self, py: Python<'_>) -> Result<Policy> {
+        Ok(Policy { policy: self.current(py)?, codec: self.codec.clone() })
+    }
+
+    /// The best score of the evaluations that `eval_interval` asks for, and the policy that got it.
+    #[getter]
+    fn best(&self, py: Python<'_>) -> Result<Option<(f64, Policy)>> {
+        let best =
+            self.with(py, |agent| Ok(agent.best().map(|(score, best)| (score, best.clone()))))?;
+        Ok(best.map(|(score, policy)| (score, Policy { policy, codec: self.codec.clone() })))
+    }
+
+    /// The steps taken so far, over all lanes.
+    #[getter]
+    fn steps(&self, py: Python<'_>) -> Result<u64> {
+        self.with(py, |agent| Ok(agent.steps()))
+    }
+
+    /// How the run stood at regular steps, as a list of dicts.
+    #[getter]
+    fn metrics<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        convert::plain(py, &self.with(py, |agent| Ok(agent.metrics().to_vec()))?)
+    }
+
+    /// How the run stands now, with the keys of `metrics`.
+    #[getter]
+    fn progress<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        let now = self.with(py, |agent| {
+            let row = agent.metrics().last().filter(|row| row.steps == agent.steps());
+            Ok(row.cloned().unwrap_or_else(|| agent.progress()))
+        })?;
+        convert::plain(py, &now)
+    }
+
+    /// What to know about the run so far, such as why it may not be learning.
+    #[getter]
+    fn findings(&self, py: Python<'_>) -> Result<Vec<String>> {
+        self.with(py, |agent| Ok(agent.findings().iter().map(Finding::to_string).collect()))
+    }
+
+    /// The options in force. Where swiftq chooses, they are final once learning has begun.
+    #[getter]
+    fn settings<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
+        let entries = self.with(py, |agent| Ok(agent.settings().entries(agent.env())))?;
+        Ok(PyDict::from_sequence(&convert::plain(py, &entries)?)?)
+    }
+
+    /// The bytes that its memory of transitions takes.
+    #[getter]
+    fn memory_bytes(&self, py: Python<'_>) -> Result<usize> {
+        self.with(py, |agent| Ok(agent.memory_bytes()))
+    }
+
+    #[classmethod]
+    fn _from_bytes(
+        class: &Bound<'_, PyType>,
+        bytes: &[u8],
+        env: Option<&Bound<'_, PyAny>>,
+    ) -> Result<Self> {
+        let py = class.py();
+        let env = env.map(|env| py.import("pickle")?.call_method1("loads", (env,))).transpose()?;
+        Self::resume(py, Checkpoint::from_bytes(bytes.to_vec())?, env.as_ref(), &Options::new())
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        let bytes = PyBytes::new(py, &self.detached(py, |agent| agent.to_bytes())?);
+        let env = self.env.as_ref().and_then(|env| env.given.as_ref());
+        let env = env
+            .map(|env| py.import("swiftq._copies")?.call_method1("pickled", (env,)))
+            .transpose()?;
+        Ok((py.get_type::<Self>().getattr("_from_bytes")?, (bytes, env).into_pyobject(py)?))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> Result<String> {
+        self.with(py, |agent| {
+            let env = agent.env();
+            let spaces = format!("{} to {}", env.observation_space, env.action_space);
+            let name = env.name.as_ref().unwrap_or(&spaces);
+            Ok(format!("<swiftq.Agent for {name}, after {} steps>", agent.steps()))
+        })
+    }
+}

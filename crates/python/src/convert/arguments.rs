@@ -1,0 +1,58 @@
+//! Options and counts on their way in, and plain records on their way out.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use serde::Serialize;
+use swiftq::Options;
+use swiftq::options::{Value, parse_count};
+
+use super::describe;
+use super::observations::is_sequence;
+use crate::error::{Result, refuse};
+
+/// The options in `keywords`. One that is `None` is left unset.
+pub(crate) fn options(
+    preset: Option<&str>,
+    keywords: Option<&Bound<'_, PyDict>>,
+) -> Result<Options> {
+    let mut options = Options::new();
+    if let Some(preset) = preset {
+        options.set("preset", preset)?;
+    }
+    for (name, given) in keywords.into_iter().flatten().filter(|(_, given)| !given.is_none()) {
+        let value = if is_sequence(&given) {
+            let items = given.try_iter()?.map(|item| Ok(value(&item?)));
+            Value::Array(items.collect::<Result<_>>()?)
+        } else {
+            value(&given)
+        };
+        options.set(&name.to_string(), value)?;
+    }
+    Ok(options)
+}
+
+/// What is no TOML value goes on as text, for the option to refuse in its own words.
+fn value(given: &Bound<'_, PyAny>) -> Value {
+    if given.is_instance_of::<PyString>() {
+        return given.to_string().into();
+    }
+    (given.extract().map(Value::Boolean))
+        .or_else(|_| given.extract().map(Value::Integer))
+        .or_else(|_| given.extract().map(Value::Float))
+        .unwrap_or_else(|_| describe(given).into())
+}
+
+/// A count written as `100_000`, `1e5` or `"100k"`.
+pub(crate) fn count(given: &Bound<'_, PyAny>, name: &str) -> Result<u64> {
+    match parse_count(&given.to_string()) {
+        Some(count) => Ok(count),
+        None => refuse!("`{name}` must be a whole number, 0 or more, not {}", describe(given)),
+    }
+}
+
+/// A record as dicts, lists and numbers.
+pub(crate) fn plain<'py>(py: Python<'py>, record: &impl Serialize) -> Result<Bound<'py, PyAny>> {
+    let json = serde_json::to_string(record).map_err(|e| PyValueError::new_err(e.to_string()))?;
+    Ok(py.import("json")?.call_method1("loads", (json,))?)
+}

@@ -1,0 +1,32 @@
+//! Python's values to the library's and back. Nothing is broadcast, wrapped or guessed.
+//!
+//! A refusal here is a noun phrase, which its caller completes: "the environment returned ...".
+
+mod actions;
+mod arguments;
+mod numbers;
+mod observations;
+mod spaces;
+
+pub(crate) use actions::Actions;
+pub(crate) use arguments::{count, options, plain};
+pub(crate) use numbers::{array, describe, flag, scalar};
+pub(crate) use observations::Layout;
+use pyo3::Python;
+pub(crate) use spaces::space;
+use swiftq::env::EnvSpec;
+
+use crate::error::Result;
+
+/// Converts for one environment's two spaces.
+pub(crate) struct Codec {
+    pub(crate) layout: Layout,
+    pub(crate) actions: Actions,
+}
+
+impl Codec {
+    pub(crate) fn new(py: Python<'_>, env: &EnvSpec) -> Result<Self> {
+        let actions = Actions::new(&env.action_space)?;
+        Ok(Self { layout: Layout::new(py, &env.observation_space), actions })
+    }
+}

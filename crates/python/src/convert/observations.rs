@@ -1,0 +1,302 @@
+//! Observations, one at a time or with leading axes for a batch or a stack of frames.
+
+use std::ops::Range;
+
+use numpy::PyUntypedArray;
+use numpy::prelude::*;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
+use swiftq::env::{Element, Leaf};
+use swiftq::{Obs, Observation, Space};
+
+use super::numbers::{Number, Visitor, array, builtin_number, describe, visit};
+use crate::error::{Result, refuse};
+
+/// Where each part of a space's observations goes.
+pub(crate) struct Layout {
+    root: Node,
+    values: usize,
+    bytes: usize,
+}
+
+enum Node {
+    Field(Field),
+    Tuple(String, Vec<Node>),
+    Dict(String, Vec<(Py<PyString>, Node)>),
+}
+
+struct Field {
+    path: String,
+    shape: Vec<usize>,
+    range: Range<usize>,
+    holds: Holds,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    Floats,
+    Integers,
+    BytesUpTo(u8),
+}
+
+impl Layout {
+    pub(crate) fn new(py: Python<'_>, space: &Space) -> Self {
+        let (values, bytes) = space.lengths();
+        let root = Node::new(py, space, "obs".into(), &mut space.leaves().into_iter());
+        Self { root, values, bytes }
+    }
+
+    /// Copies `obs` into `out`, with no mask. Every array must begin with the `leading` axes.
+    #[inline]
+    pub(crate) fn read(
+        &self,
+        obs: &Bound<'_, PyAny>,
+        leading: &[usize],
+        out: &mut Observation,
+    ) -> Result<()> {
+        out.clear();
+        self.append(obs, leading, out)
+    }
+
+    /// [`read`](Self::read), after what `out` holds already.
+    #[inline]
+    pub(crate) fn append(
+        &self,
+        obs: &Bound<'_, PyAny>,
+        leading: &[usize],
+        out: &mut Observation,
+    ) -> Result<()> {
+        let starts = (out.values.len(), out.bytes.len());
+        self.root.read(obs, &mut Target { layout: self, leading, starts, out })
+    }
+
+    /// One of several observations that were read together.
+    pub(crate) fn row<'a>(&self, rows: &'a Observation, row: usize) -> Obs<'a> {
+        Obs {
+            values: &rows.values[row * self.values..][..self.values],
+            bytes: &rows.bytes[row * self.bytes..][..self.bytes],
+            mask: &[],
+        }
+    }
+
+    /// The length of the first axis, if `obs` has one more than its space and `stack_axes` give it.
+    #[inline]
+    pub(crate) fn batch_size(
+        &self,
+        obs: &Bound<'_, PyAny>,
+        stack_axes: usize,
+    ) -> Result<Option<usize>> {
+        self.root.batch_size(obs, stack_axes)
+    }
+
+    /// `obs`, if it is a list of whole Dict or Tuple observations.
+    pub(crate) fn as_list<'a, 'py>(
+        &self,
+        obs: &'a Bound<'py, PyAny>,
+    ) -> Option<&'a Bound<'py, PyList>> {
+        let list = obs.cast::<PyList>().ok()?;
+        match self.root {
+            Node::Field(_) => None,
+            Node::Dict(..) => Some(list),
+            Node::Tuple(..) => list.get_item(0).ok()?.is_instance_of::<PyTuple>().then_some(list),
+        }
+    }
+
+    /// The shape of the space's one array and whether it holds bytes, if any float or any byte may
+    /// stand in it. Such an array needs no conversion.
+    pub(crate) fn plain_array(&self) -> Option<(&[usize], bool)> {
+        match &self.root {
+            Node::Field(Field { shape, holds: Holds::Floats, .. }) => Some((shape, false)),
+            Node::Field(Field { shape, holds: Holds::BytesUpTo(255), .. }) => Some((shape, true)),
+            _ => None,
+        }
+    }
+}
+
+struct Target<'a> {
+    layout: &'a Layout,
+    leading: &'a [usize],
+    /// Where the first row's values and bytes begin.
+    starts: (usize, usize),
+    out: &'a mut Observation,
+}
+
+impl Node {
+    fn new<'a>(
+        py: Python<'_>,
+        space: &Space,
+        path: String,
+        leaves: &mut impl Iterator<Item = Leaf<'a>>,
+    ) -> Self {
+        let mut child = |key: &str, part| Self::new(py, part, format!("{path}.{key}"), leaves);
+        let holds = match space {
+            Space::Tuple(parts) => {
+                let parts = parts.iter().enumerate().map(|(i, part)| child(&i.to_string(), part));
+                return Self::Tuple(path.clone(), parts.collect());
+            }
+            Space::Dict(parts) => {
+                let key = |key: &str| PyString::intern(py, key).unbind();
+                let parts = parts.iter().map(|(name, part)| (key(name), child(name, part)));
+                return Self::Dict(path.clone(), parts.collect());
+            }
+            Space::Box { element: Element::Float, .. } => Holds::Floats,
+            Space::Box { element: Element::Byte(..), .. } => Holds::BytesUpTo(255),
+            Space::Box { element: Element::Bool, .. } => Holds::BytesUpTo(1),
+            _ => Holds::Integers,
+        };
+        let range = leaves.next().map(|leaf| leaf.range).unwrap_or_default();
+        Self::Field(Field { path, shape: space.shape().to_vec(), range, holds })
+    }
+
+    fn read(&self, value: &Bound<'_, PyAny>, target: &mut Target<'_>) -> Result<()> {
+        match self {
+            Self::Field(field) => field.read(value, target),
+            Self::Tuple(path, parts) => {
+                if !is_sequence(value) || value.len().ok() != Some(parts.len()) {
+                    let (value, length) = (describe(value), parts.len());
+                    refuse!("{value} as `{path}`, which must be a tuple of {length}");
+                }
+                (0..).zip(parts).try_for_each(|(i, part)| part.read(&value.get_item(i)?, target))
+            }
+            Self::Dict(path, parts) => {
+                let wrong = |what: String| {
+                    let keys: Vec<_> = parts.iter().map(|(key, _)| key.to_string()).collect();
+                    refuse!("{what} as `{path}`, which must be a dict with the keys {keys:?}")
+                };
+                let Ok(mapping) = value.cast::<PyMapping>() else { return wrong(describe(value)) };
+                for (key, part) in parts {
+                    match item(mapping, key.bind(value.py()))? {
+                        Some(item) if mapping.len()? == parts.len() => part.read(&item, target)?,
+                        _ => return wrong(format!("a dict with the keys {}", mapping.keys()?)),
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn batch_size(&self, value: &Bound<'_, PyAny>, stack_axes: usize) -> Result<Option<usize>> {
+        match self {
+            Self::Field(_) if builtin_number(value).is_some() => Ok(None),
+            Self::Field(field) => Ok(array(value)?
+                .filter(|array| array.ndim() == 1 + stack_axes + field.shape.len())
+                .map(|array| array.shape()[0])),
+            Self::Tuple(path, parts) => {
+                let (Some(part), Ok(first)) = (parts.first(), value.get_item(0)) else {
+                    return Ok(None);
+                };
+                let size = part.batch_size(&first, stack_axes)?;
+                if size.is_some() && !value.is_instance_of::<PyTuple>() {
+                    refuse!(
+                        "{} as `{path}`, whose rows could be observations or their parts; a batch \
+                         is a tuple with one array for each part, or a list of tuples",
+                        describe(value)
+                    );
+                }
+                Ok(size)
+            }
+            Self::Dict(_, parts) => match (parts.first(), value.cast::<PyMapping>()) {
+                (Some((key, part)), Ok(mapping)) => item(mapping, key.bind(value.py()))?
+                    .map_or(Ok(None), |first| part.batch_size(&first, stack_axes)),
+                _ => Ok(None),
+            },
+        }
+    }
+}
+
+pub(super) fn is_sequence(value: &Bound<'_, PyAny>) -> bool {
+    value.is_instance_of::<PyTuple>()
+        || value.is_instance_of::<PyList>()
+        || value.cast::<PyUntypedArray>().is_ok_and(|array| array.ndim() > 0)
+}
+
+fn item<'py>(
+    mapping: &Bound<'py, PyMapping>,
+    key: &Bound<'py, PyString>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    match mapping.cast_exact::<PyDict>() {
+        Ok(dict) => dict.get_item(key),
+        Err(_) => mapping.contains(key)?.then(|| mapping.get_item(key)).transpose(),
+    }
+}
+
+impl Field {
+    #[inline]
+    fn read(&self, value: &Bound<'_, PyAny>, target: &mut Target<'_>) -> Result<()> {
+        let (path, leading) = (&self.path, target.leading);
+        if leading.is_empty()
+            && self.shape.is_empty()
+            && let Some(number) = builtin_number(value)
+        {
+            return (self, target).visit(&[number]);
+        }
+        let Some(array) = array(value)? else {
+            refuse!("{} as `{path}`, which must be numbers", describe(value));
+        };
+        if !array.shape().iter().eq(leading.iter().chain(&self.shape)) {
+            let (given, wanted) = (array.shape(), [leading, &self.shape].concat());
+            refuse!("`{path}` with the shape {given:?}, which must be {wanted:?}");
+        }
+        visit(&array, (self, target))
+    }
+
+    /// Refuses a number that conversion would change by more than rounding.
+    #[inline]
+    fn check<T: Number>(&self, numbers: &[T], in_rows: bool) -> Result<()> {
+        let range = match self.holds {
+            Holds::Floats => return Ok(()),
+            Holds::Integers if T::WHOLE => return Ok(()),
+            Holds::BytesUpTo(top) if T::TOP.is_some_and(|most| most <= top) => return Ok(()),
+            Holds::Integers => f64::MIN..=f64::MAX,
+            Holds::BytesUpTo(top) => 0.0..=f64::from(top),
+        };
+        let fits = |number: f64| number.fract() == 0.0 && range.contains(&number);
+        let Some(at) = numbers.iter().position(|number| !fits(number.get())) else { return Ok(()) };
+        let (path, length, number) = (&self.path, self.range.len(), numbers[at].get());
+        let index = if length > 1 { format!("[{}]", at % length) } else { String::new() };
+        let row = if in_rows { format!(" in row {}", at / length) } else { String::new() };
+        let limits = match self.holds {
+            Holds::BytesUpTo(top) => format!(" from 0 to {top}"),
+            _ => String::new(),
+        };
+        refuse!("`{path}{index}` = {number}{row}, which must be a whole number{limits}")
+    }
+}
+
+impl Visitor for (&Field, &mut Target<'_>) {
+    #[inline]
+    fn visit<T: Number>(self, numbers: &[T]) -> Result<()> {
+        let (field, Target { layout, leading, starts, out }) = self;
+        field.check(numbers, !leading.is_empty())?;
+        let range = &field.range;
+        if let Holds::BytesUpTo(_) = field.holds {
+            scatter(numbers, T::byte, &mut out.bytes, starts.1, layout.bytes, range);
+        } else {
+            let float = |number: T| number.get() as f32;
+            scatter(numbers, float, &mut out.values, starts.0, layout.values, range);
+        }
+        Ok(())
+    }
+}
+
+/// Writes a field's rows at `range` within rows of `width` that begin at `start`.
+#[inline]
+fn scatter<T: Copy, U: Copy + Default>(
+    numbers: &[T],
+    convert: impl Fn(T) -> U,
+    out: &mut Vec<U>,
+    start: usize,
+    width: usize,
+    range: &Range<usize>,
+) {
+    if range.len() == width {
+        return out.extend(numbers.iter().map(|&number| convert(number)));
+    }
+    out.resize(start + numbers.len() / range.len() * width, U::default());
+    for (row, numbers) in out[start..].chunks_mut(width).zip(numbers.chunks(range.len())) {
+        row[range.clone()]
+            .iter_mut()
+            .zip(numbers)
+            .for_each(|(out, &number)| *out = convert(number));
+    }
+}

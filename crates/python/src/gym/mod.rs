@@ -1,0 +1,192 @@
+//! Gymnasium as an environment source. `swiftq._sources` makes, copies and closes the Python
+//! objects, and the lanes here step them.
+
+mod single;
+mod vector;
+
+use std::sync::Arc;
+
+use numpy::PyReadonlyArray3;
+use numpy::prelude::*;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple};
+use swiftq::env::{EnvSource, EnvSpec, Frame, IntoEnvSource, Lanes, Purpose, Request, builtin};
+
+use crate::convert::{self, Codec, describe};
+use crate::error::{Result, refuse};
+use crate::mdp::Mdp;
+
+/// An environment as a user gave it.
+pub(crate) struct Environment {
+    pub(crate) source: Arc<dyn EnvSource>,
+    /// Its `swiftq._sources.Source`, if it runs in Python.
+    pub(crate) python: Option<Py<PyAny>>,
+    /// What makes it again, where its spec is not enough.
+    pub(crate) given: Option<Py<PyAny>>,
+}
+
+impl Environment {
+    /// With `copies`, evaluation may copy an environment object and leave the original alone.
+    pub(crate) fn new(env: &Bound<'_, PyAny>, copies: bool) -> Result<Self> {
+        let (py, given) = (env.py(), Some(env.clone().unbind()));
+        if let Ok(mdp) = env.cast::<Mdp>() {
+            return Ok(Self { source: mdp.get().mdp.clone().into_source()?, python: None, given });
+        }
+        let is_path = env.hasattr("__fspath__")?;
+        if is_path || env.is_instance_of::<PyString>() {
+            let name = py.import("os")?.call_method1("fsdecode", (env,))?.to_string();
+            match builtin::find(&name)? {
+                Some(source) => return Ok(Self { source, python: None, given: None }),
+                None if is_path => refuse!("there is no map file at {name}"),
+                None => return Ok(Self { given, ..Self::from_id(py, &name, true)? }),
+            }
+        }
+        let source = py.import("swiftq._sources")?.call_method1("from_object", (env, copies))?;
+        Ok(Self { given, ..Self::from_python(source)? })
+    }
+
+    /// A Gymnasium id. One that a file names may not import a module.
+    pub(crate) fn from_id(py: Python<'_>, id: &str, may_import: bool) -> Result<Self> {
+        let built_in: Vec<_> = builtin::list().iter().map(|(name, _)| *name).collect();
+        let arguments = (id, may_import, built_in);
+        Self::from_python(py.import("swiftq._sources")?.call_method1("from_id", arguments)?)
+    }
+
+    /// The environment that a saved file names, if it names one.
+    pub(crate) fn from_spec(py: Python<'_>, spec: &EnvSpec) -> Result<Option<Self>> {
+        if let Some(source) = builtin::from_spec(spec)? {
+            return Ok(Some(Self { source, python: None, given: None }));
+        }
+        spec.name.as_deref().map(|id| Self::from_id(py, id, false)).transpose()
+    }
+
+    fn from_python(source: Bound<'_, PyAny>) -> Result<Self> {
+        let space = |name: &str| convert::space(&source.getattr(name)?);
+        let spec = EnvSpec {
+            name: source.getattr("name")?.extract()?,
+            action_names: source.getattr("action_names")?.extract()?,
+            time_limit: source.getattr("time_limit")?.extract()?,
+            atari: source.getattr("sticky_actions")?.extract()?,
+            ..EnvSpec::new(space("observation_space")?, space("action_space")?)
+        };
+        let gymnasium = Gymnasium {
+            codec: Arc::new(Codec::new(source.py(), &spec)?),
+            fixed_lanes: source.getattr("fixed_lanes")?.extract()?,
+            source: source.clone().unbind(),
+            spec,
+        };
+        Ok(Self { source: Arc::new(gymnasium), python: Some(source.unbind()), given: None })
+    }
+}
+
+struct Gymnasium {
+    spec: EnvSpec,
+    codec: Arc<Codec>,
+    fixed_lanes: Option<usize>,
+    source: Py<PyAny>,
+}
+
+impl EnvSource for Gymnasium {
+    fn spec(&self) -> &EnvSpec {
+        &self.spec
+    }
+
+    fn fixed_lanes(&self) -> Option<usize> {
+        self.fixed_lanes
+    }
+
+    fn open(&self, request: Request) -> swiftq::Result<Option<Box<dyn Lanes>>> {
+        let purpose = match request.purpose {
+            Purpose::Train => "train",
+            Purpose::Evaluate => "evaluate",
+            Purpose::Watch => "watch",
+        };
+        let atari = request.atari.map(|atari| (atari.sticky_actions, atari.noop_max));
+        attach(|py| {
+            let arguments = (purpose, request.lanes, request.time_limit, atari);
+            let opened = self.source.bind(py).call_method1("open", arguments)?;
+            if opened.is_none() {
+                return Ok(None);
+            }
+            let (is_vector, codec) = (opened.hasattr("autoreset")?, self.codec.clone());
+            let restart_late = request.purpose == Purpose::Watch;
+            Ok(Some(if is_vector {
+                Box::new(vector::Vector::new(Opened::new(opened, codec)?)?) as Box<dyn Lanes>
+            } else {
+                Box::new(single::Singles::new(Opened::new(opened, codec)?, restart_late)?)
+            }))
+        })
+    }
+}
+
+/// Runs Python code for the library, which holds no GIL.
+#[inline]
+fn attach<T>(work: impl FnOnce(Python<'_>) -> Result<T>) -> swiftq::Result<T> {
+    Ok(Python::attach(work)?)
+}
+
+/// What both kinds of lanes have.
+struct Opened {
+    /// A `Singles` or a `Vector` of `swiftq._lanes`. Dropping it closes what swiftq made.
+    object: Py<PyAny>,
+    codec: Arc<Codec>,
+    /// The type that arrays of actions must be cast to, if they must.
+    action_dtype: Option<Py<PyAny>>,
+}
+
+impl Opened {
+    fn new(object: Bound<'_, PyAny>, codec: Arc<Codec>) -> Result<Self> {
+        let action_dtype = optional(object.getattr("action_dtype")?);
+        Ok(Self { object: object.unbind(), codec, action_dtype })
+    }
+
+    #[inline]
+    fn cast_actions<'py>(&self, actions: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        match &self.action_dtype {
+            Some(dtype) => actions.call_method1("astype", (dtype,)),
+            None => Ok(actions),
+        }
+    }
+
+    fn render(&self) -> swiftq::Result<Option<Frame>> {
+        attach(|py| {
+            let picture = self.object.bind(py).call_method0("render")?;
+            let picture: Option<PyReadonlyArray3<'_, u8>> =
+                picture.extract().map_err(PyErr::from)?;
+            Ok(picture.map(|picture| Frame {
+                width: picture.shape()[1],
+                height: picture.shape()[0],
+                rgb: picture.as_array().iter().copied().collect(),
+            }))
+        })
+    }
+}
+
+fn optional(value: Bound<'_, PyAny>) -> Option<Py<PyAny>> {
+    (!value.is_none()).then(|| value.unbind())
+}
+
+/// The first lane's seed. The others count up from it, and some environments take only 31 bits.
+fn first_seed(seed: u64) -> u64 {
+    seed >> 34
+}
+
+/// The `N` values that `reset` or `step` returned.
+#[inline]
+fn unpack<'py, const N: usize>(returned: &Bound<'py, PyAny>) -> Result<[Bound<'py, PyAny>; N]> {
+    match returned.cast::<PyTuple>() {
+        Ok(tuple) if tuple.len() == N => {
+            let mut values = tuple.iter();
+            Ok(std::array::from_fn(|_| values.next().unwrap_or_else(|| returned.clone())))
+        }
+        Ok(tuple) if (N, tuple.len()) == (5, 4) => refuse!(
+            "four values from `step`, as the old Gym did (split `done`, and return `obs, reward, \
+             terminated, truncated, info`)"
+        ),
+        _ if N == 5 => refuse!(
+            "{} from `step`, which must return `obs, reward, terminated, truncated, info`",
+            describe(returned)
+        ),
+        _ => refuse!("{} from `reset`, which must return `obs, info`", describe(returned)),
+    }
+}

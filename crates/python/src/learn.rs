@@ -1,0 +1,116 @@
+//! `Agent.learn`: the library's loop in slices, with Python's turn between them.
+//!
+//! The agent is unlocked between slices, so a callback or another thread can use it freely.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use swiftq::Event;
+
+use crate::agent::Agent;
+use crate::error::{Failure, FindingWarning, Result};
+
+/// A thread that never lets go of the GIL is made to after 5 ms.
+const CONTENDED: Duration = Duration::from_millis(4);
+/// The slices for which the GIL is then kept, before letting go is tried again.
+const SLICES_HELD: u32 = 10;
+
+/// Lets Python's signal handlers run, which is how Ctrl-C arrives.
+pub(crate) fn check_signals() -> swiftq::Result<()> {
+    Ok(Python::attach(|py| py.check_signals()).map_err(Failure::Python)?)
+}
+
+pub(crate) fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
+    let category = py.get_type::<FindingWarning>();
+    py.import("warnings")?.call_method1("warn", (text, category)).map(drop)
+}
+
+pub(crate) fn learn(
+    this: &Bound<'_, Agent>,
+    steps: u64,
+    callback: Option<&Bound<'_, PyAny>>,
+    progress: Option<bool>,
+) -> Result<()> {
+    let (py, agent) = (this.py(), this.get());
+    let first = agent.with(py, |agent| Ok(agent.steps()))?;
+    let bar = py.import("swiftq._progress")?.call_method1("bar", (progress, steps))?;
+    let show = |method: &str| -> Result<()> {
+        if !bar.is_none() {
+            let now = agent.with(py, |agent| Ok(agent.progress()))?;
+            bar.call_method1(method, (now.steps - first, now.recent_return))?;
+        }
+        Ok(())
+    };
+    let mut slices = Slices {
+        agent,
+        until: first.saturating_add(steps),
+        stops_at_rows: callback.is_some(),
+        held: 0,
+    };
+    let learned = (|| -> Result<()> {
+        while let Some(event) = slices.next(py)? {
+            py.check_signals()?;
+            show("update")?;
+            if let Some(callback) = callback.filter(|_| event == Event::Row) {
+                let answer = callback.call1((this,))?;
+                if !answer.is_none() && !answer.is_truthy()? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    })();
+    learned.and(show("finish"))?;
+    agent.warn_of_findings(py)
+}
+
+struct Slices<'a> {
+    agent: &'a Agent,
+    until: u64,
+    stops_at_rows: bool,
+    /// The further slices that keep the GIL.
+    held: u32,
+}
+
+impl Slices<'_> {
+    /// Learns up to the next event, or gives `None` at the end.
+    fn next(&mut self, py: Python<'_>) -> Result<Option<Event>> {
+        let python = self.agent.python_source().map(|source| source.bind(py));
+        self.agent.with(py, |agent| {
+            if let Some(source) = python
+                && source.call_method0("was_disturbed")?.is_truthy()?
+            {
+                agent.restart_episodes();
+            }
+            let (stops_at_rows, mut stopped_by) = (self.stops_at_rows, None);
+            let left = self.until.saturating_sub(agent.steps());
+            let mut work = || {
+                let learned = agent.learn_with(left, |_, event| {
+                    stopped_by = (stops_at_rows || event == Event::Tick).then_some(event);
+                    Ok(if stopped_by.is_some() {
+                        ControlFlow::Break(())
+                    } else {
+                        ControlFlow::Continue(())
+                    })
+                });
+                (learned, Instant::now())
+            };
+            // Beside a busy Python thread, taking the GIL back for each step would cost 5 ms a
+            // step. While it is kept, the environment's own code gives that thread its turns.
+            let learned = if self.held > 0 {
+                self.held -= 1;
+                work().0
+            } else {
+                let (learned, ended) = py.detach(work);
+                if python.is_some() && ended.elapsed() > CONTENDED {
+                    self.held = SLICES_HELD;
+                }
+                learned
+            };
+            learned?;
+            python.map(|source| source.call_method0("pause")).transpose()?;
+            Ok(stopped_by)
+        })
+    }
+}

@@ -1,0 +1,31 @@
+"""The `swiftq` command: the Rust one, with Gymnasium's environments added."""
+
+import contextlib
+import signal
+import sys
+
+from swiftq._swiftq import Stopped, run_command
+
+INTERRUPTED = 130
+
+
+def main() -> int:
+    """Runs the command on `sys.argv`, and gives its exit status."""
+    # Until a subcommand has something to save, Ctrl-C simply ends it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        # What an environment prints must not get into the output of `--json`.
+        with contextlib.redirect_stdout(sys.stderr):
+            return run_command(sys.argv[1:])
+    except Stopped:
+        return INTERRUPTED
+
+
+def stop_on_signals() -> None:
+    """Makes Ctrl-C and SIGTERM stop the work, even in the middle of an environment's step."""
+
+    def stop(*_: object) -> None:
+        raise Stopped
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)

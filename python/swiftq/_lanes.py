@@ -1,0 +1,159 @@
+"""Gymnasium environments, opened for the extension to step."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+
+from swiftq._swiftq import InputError
+
+# Wrappers whose work the extension does itself.
+REDUNDANT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """Each wrapper from the outermost in, then the environment, then any that it steps."""
+    while isinstance(env, gym.Wrapper | VectorWrapper):
+        yield env
+        env = env.env
+    yield env
+    if isinstance(env, SyncVectorEnv):
+        for lane in env.envs:
+            yield from layers(lane)
+
+
+def time_limit(env: Any) -> int | None:
+    """The steps after which `env` truncates an episode, if it says."""
+    limits = [
+        layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)
+    ]
+    if limits:
+        # The lanes of a vector environment may differ.
+        return int(max(limits) if isinstance(env, VectorEnv) else min(limits))
+    if isinstance(env, VectorEnv):
+        return getattr(env.unwrapped.spec, "max_episode_steps", None)
+    return None
+
+
+class Lane(NamedTuple):
+    """One environment, and the time limit that the extension is to apply."""
+
+    env: Any
+    action_masks: Callable[[], Any] | None
+    time_limit: int | None
+
+
+class Opened:
+    """Environments in use. Those that are `owned` are closed with this object."""
+
+    def __init__(self, env: Any, action_space: gym.Space[Any], owned: list[Any]) -> None:
+        self.env = env
+        usual = np.int8 if isinstance(action_space, gym.spaces.MultiBinary) else np.int64
+        takes_arrays = isinstance(env, VectorEnv) or action_space.shape != ()
+        differs = takes_arrays and action_space.dtype != usual
+        self.action_dtype = action_space.dtype if differs else None
+        for each in owned:
+            weakref.finalize(self, each.close)
+
+    def render(self) -> Any:
+        """The first lane's picture as RGB bytes, or None if it has none."""
+        if self.env.render_mode != "rgb_array":
+            return None
+        picture = self.env.render()
+        picture = np.asarray(picture[0] if isinstance(self.env, VectorEnv) else picture)
+        if picture.ndim != 3 or picture.shape[2] < 3 or picture.size == 0:
+            raise InputError(
+                f"the environment's `render` gave the shape {picture.shape}, where a picture has "
+                "(height, width, 3)"
+            )
+        if picture.dtype.kind == "f":
+            picture = np.round(picture.clip(0, 1) * 255)
+        return picture[..., :3].astype(np.uint8)
+
+
+class Singles(Opened):
+    """One environment for each lane."""
+
+    def __init__(self, envs: list[Any], limit: int | None, owned: list[Any]) -> None:
+        super().__init__(envs[0], envs[0].action_space, owned)
+        self.lanes = [_lane(env, limit, ours=bool(owned)) for env in envs]
+
+
+class Vector(Opened):
+    """A vector environment."""
+
+    def __init__(self, env: Any, limit: int | None, owned: list[Any]) -> None:
+        super().__init__(env, env.single_action_space, owned)
+        # Environments of one class share their metadata, so the attribute is the better witness.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self.autoreset = mode.value
+        self.action_masks = _vector_masks(env)
+        self.emulator = False
+        self.time_limit = limit if limit != time_limit(env) else None
+        if self.time_limit is not None:
+            if mode != AutoresetMode.DISABLED:
+                raise InputError(
+                    "`max_episode_steps` cannot reach into a vector environment that resets "
+                    "itself; wrap each of its environments in `TimeLimit` instead"
+                )
+            _check_reachable(self.time_limit, env)
+
+
+def open_lanes(envs: list[Any], limit: int | None, owned: bool) -> Opened:
+    """Opens one vector environment, or any number of single ones."""
+    first, to_close = envs[0], envs if owned else []
+    if type(first) is SyncVectorEnv:
+        # Its batching would only cost time, and would cast bad observations before they are seen.
+        return Singles(first.envs, limit, to_close)
+    if isinstance(first, VectorEnv):
+        return Vector(first, limit, to_close)
+    return Singles(envs, limit, to_close)
+
+
+def _lane(env: Any, limit: int | None, ours: bool) -> Lane:
+    own_limit = None
+    while ours and type(env) in REDUNDANT:
+        if isinstance(env, wrappers.TimeLimit):
+            own_limit = time_limit(env) if own_limit is None else own_limit
+        env = env.env
+    if limit is not None:
+        _check_reachable(limit, env)
+    return Lane(env, _masks(env), limit or own_limit)
+
+
+def _check_reachable(limit: int, env: Any) -> None:
+    own = time_limit(env)
+    if own is not None and limit > own:
+        raise InputError(
+            f"`max_episode_steps` is {limit}, but the environment's own `TimeLimit` ends episodes "
+            f"at {own}; raise that, as in `gym.make(id, max_episode_steps={limit})`"
+        )
+
+
+def _masks(env: Any) -> Callable[[], Any] | None:
+    for layer in layers(env):
+        # A property may have no value before the first reset.
+        if hasattr(type(layer), "action_masks") or "action_masks" in vars(layer):
+            if callable(getattr(type(layer), "action_masks", vars(layer).get("action_masks"))):
+                return layer.action_masks  # type: ignore[no-any-return]
+            return lambda: layer.action_masks
+        if isinstance(layer, VectorEnv) and not isinstance(layer, VectorWrapper):
+            break
+    return None
+
+
+def _vector_masks(env: Any) -> Callable[[], Any] | None:
+    own, inner = _masks(env), env.unwrapped
+    # Asking a worker for a name that it lacks would end the worker.
+    if (
+        own is None
+        and hasattr(inner, "call")
+        and any(inner.call("has_wrapper_attr", "action_masks"))
+    ):
+        return lambda: inner.call("action_masks")
+    return own
