@@ -21,6 +21,8 @@ mod capacity;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod clock;
+#[cfg(feature = "cli")]
+pub mod compare;
 pub mod env;
 mod error;
 mod head;

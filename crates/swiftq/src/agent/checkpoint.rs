@@ -136,14 +136,15 @@ impl Checkpoint {
     /// The file inside a checkpoint's folder.
     pub const FILE_NAME: &str = "agent.swiftq";
 
+    /// The checkpoint's file in a run folder.
+    pub(crate) fn file_in(run: &Path) -> PathBuf {
+        run.join(Self::FOLDER_NAME).join(Self::FILE_NAME)
+    }
+
     /// Opens a checkpoint's folder or file, or the checkpoint of a run folder.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let places = [
-            path.join(Self::FILE_NAME),
-            path.join(Self::FOLDER_NAME).join(Self::FILE_NAME),
-            path.to_owned(),
-        ];
+        let places = [path.join(Self::FILE_NAME), Self::file_in(path), path.to_owned()];
         let Some(file) = places.into_iter().find(|place| place.is_file()) else {
             refuse!(
                 "there is no checkpoint in {}; give a run folder (one trained with `checkpoint_seconds = 0` has \

@@ -1,9 +1,11 @@
 //! The `swiftq` command, as a function that a [`Host`] calls.
 
 mod arguments;
+mod compare;
 mod eval;
 mod export;
 mod flags;
+mod job;
 mod list;
 mod output;
 mod progress;
@@ -30,6 +32,8 @@ const SUBCOMMANDS: &[Subcommand] = &[
     (watch::command, watch::run),
     (report::command, report::run),
     (export::command, export::run),
+    (compare::command, compare::run),
+    (job::command, job::run),
     (list::command, list::run),
 ];
 

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use crate::env::AtariProtocol;
 use crate::run::Evaluation;
 use crate::{Error, Protocol, Result};
 
@@ -44,6 +45,12 @@ pub(super) fn duration(seconds: f64) -> String {
     }
 }
 
+pub(super) fn atari(AtariProtocol { sticky_actions, noop_max }: AtariProtocol) -> String {
+    format!(
+        "sticky actions {sticky_actions}, up to {noop_max} no-ops, 4 frames a step, whole games"
+    )
+}
+
 /// Labelled lines.
 #[derive(Default)]
 pub(super) struct Facts(Vec<String>);
@@ -74,15 +81,7 @@ impl Facts {
 
     /// What a reader needs in order to set these scores and values beside others.
     pub(super) fn add_protocol(&mut self, protocol: &Protocol) {
-        if let Some(atari) = protocol.atari {
-            let (sticky, noops) = (atari.sticky_actions, atari.noop_max);
-            self.add(
-                "Atari",
-                format!(
-                    "sticky actions {sticky}, up to {noops} no-ops, 4 frames a step, whole games"
-                ),
-            );
-        }
+        protocol.atari.into_iter().for_each(|protocol| self.add("Atari", atari(protocol)));
         if protocol.clipped_rewards {
             self.add("Units", "scores are true; Q-values count rewards clipped to ±1");
         }

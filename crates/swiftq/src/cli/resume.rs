@@ -42,9 +42,7 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
         output::note("This run has finished. Give a larger total with --steps to extend it.");
         return train::show(&summary, dir, None, matches);
     }
-    let saved =
-        [Path::new(Checkpoint::FOLDER_NAME).join(Checkpoint::FILE_NAME), Policy::FILE_NAME.into()];
-    let agent = if saved.iter().any(|file| dir.join(file).exists()) {
+    let agent = if Checkpoint::file_in(dir).exists() || dir.join(Policy::FILE_NAME).exists() {
         from_checkpoint(dir, env, &with_budget_of(dir, changes)?, host)?
     } else {
         from_config(dir, env, &changes, host)?

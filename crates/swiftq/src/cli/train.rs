@@ -120,7 +120,7 @@ pub(super) fn show(
     summary.adapter.iter().for_each(|adapter| facts.add("Adapter", adapter));
     summary.findings.iter().for_each(|finding| facts.add("Finding", finding));
     facts.add("Run folder", dir.display());
-    if summary.status != Status::Finished && dir.join(Checkpoint::FOLDER_NAME).exists() {
+    if summary.status != Status::Finished && Checkpoint::file_in(dir).exists() {
         let env = env.map(|id| format!(" --env {}", quote(id))).unwrap_or_default();
         facts.add("Continue", format!("swiftq resume {}{env}", quote(&dir.to_string_lossy())));
     }

@@ -81,10 +81,17 @@ impl Shape {
     }
 
     /// The bytes in a slot, with a compressed frame counted as `compressed`.
-    pub(crate) fn slot_bytes(&self, compressed: f64) -> f64 {
+    fn slot_bytes(&self, compressed: f64) -> f64 {
         let frame =
             if frames::worth_compressing(self.bytes) { compressed } else { self.bytes as f64 };
         (ring::SLOT_BYTES + 4 * self.values) as f64 + frame
+    }
+
+    /// The bytes in use after this many steps, if frames compress to this share of their size.
+    #[cfg(feature = "cli")]
+    pub(crate) fn bytes_after(&self, steps: u64, share: f64) -> f64 {
+        let slots = steps.min((self.lanes * self.window) as u64);
+        slots as f64 * self.slot_bytes(self.bytes as f64 * share)
     }
 
     /// Refuses a memory that could not fit even if its frames compressed very well.

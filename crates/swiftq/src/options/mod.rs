@@ -109,6 +109,6 @@ impl Options {
     }
 }
 
-fn canonical(name: &str) -> String {
+pub(crate) fn canonical(name: &str) -> String {
     name.trim().to_lowercase().replace('-', "_")
 }

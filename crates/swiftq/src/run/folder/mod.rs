@@ -15,7 +15,7 @@ pub use training::{Outcome, Run};
 
 use crate::error::refuse;
 use crate::storage::UNFINISHED;
-use crate::{Checkpoint, Error, Result};
+use crate::{Checkpoint, Error, Policy, Result};
 
 const LOCK: &str = ".lock";
 /// Where runs go that are given no folder.
@@ -105,6 +105,13 @@ impl Folder {
         &self.path
     }
 
+    /// Removes what an earlier attempt saved, before a run starts again from nothing.
+    pub(crate) fn clear_saves(&self) -> Result<()> {
+        let files = [Record::SUMMARY, Policy::FILE_NAME, Record::BEST_POLICY]
+            .map(|name| self.path.join(name));
+        files.iter().chain([&Checkpoint::file_in(&self.path)]).try_for_each(|file| remove(file))
+    }
+
     /// Takes back all that was written, if the folder was new or empty, and says whether it was.
     pub(crate) fn discard(&self) -> bool {
         let Some(made) = &self.made else { return false };
@@ -136,6 +143,13 @@ impl Drop for Folder {
     fn drop(&mut self) {
         // Closing alone would leave it held by any process that an environment has forked.
         let _ = self.lock.unlock();
+    }
+}
+
+fn remove(file: &Path) -> Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(Error::io("replace", file)),
     }
 }
 

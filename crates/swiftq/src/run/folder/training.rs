@@ -1,7 +1,6 @@
 //! Trains an agent into a run folder, saving it so that no way of stopping loses the run.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -178,15 +177,11 @@ impl Files {
 
 fn prepare(agent: &Agent, dir: &Path) -> Result<Journal> {
     check_free_space(agent, dir)?;
-    let summary = dir.join(Record::SUMMARY);
-    match fs::remove_file(&summary) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        removed => removed.map_err(Error::io("replace", &summary))?,
-    }
+    super::remove(&dir.join(Record::SUMMARY))?;
     let config = dir.join(Record::CONFIG);
     let text = agent.settings().to_toml(agent.env());
     storage::replace(&config, |file| file.write_all(text.as_bytes()))?;
-    if !dir.join(Checkpoint::FOLDER_NAME).join(Checkpoint::FILE_NAME).exists() {
+    if !Checkpoint::file_in(dir).exists() {
         checkpoint(agent, dir)?;
     }
     Journal::start(dir, agent.metrics())
@@ -195,10 +190,9 @@ fn prepare(agent: &Agent, dir: &Path) -> Result<Journal> {
 /// Refuses a disk that could not take the last checkpoint even if its frames compressed very well.
 fn check_free_space(agent: &Agent, dir: &Path) -> Result<()> {
     let (settings, plan) = (agent.settings(), Plan::new(agent.settings(), agent.env())?);
-    let (memory, weights) = (plan.memory, 4.0 * plan.parameters() as f64);
-    let slots = (settings.steps as f64).min((memory.lanes * memory.window) as f64);
+    let weights = 4.0 * plan.parameters() as f64;
     let (needed, cure) = if settings.checkpoint_seconds > 0.0 {
-        let replay = slots * memory.slot_bytes(memory.bytes as f64 / 100.0);
+        let replay = plan.memory.bytes_after(settings.steps, 0.01);
         (
             2.0 * weights + replay,
             "free some space, use another disk, or set `checkpoint_seconds = 0`",
@@ -239,6 +233,9 @@ fn checkpoint(agent: &Agent, dir: &Path) -> Result<()> {
 }
 
 fn save_policies(agent: &Agent, dir: &Path) -> Result<()> {
+    if agent.steps() == 0 {
+        return Ok(());
+    }
     agent.save(dir.join(Policy::FILE_NAME))?;
     agent.best().map_or(Ok(()), |(_, best)| best.save(dir.join(Record::BEST_POLICY)))
 }

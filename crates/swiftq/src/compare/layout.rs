@@ -1,0 +1,176 @@
+//! Where each run lives: `OUT/ENV/VARIANT-DIGEST/seed-N`.
+//!
+//! The digest covers the environment and every setting, so a changed setting gets a new folder.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Experiment, Job, Variant};
+use crate::env::{EnvSource, builtin};
+use crate::error::refuse;
+use crate::host::Host;
+use crate::options::Settings;
+use crate::options::plan::Plan;
+use crate::run::{Folder, Record, Status, Summary};
+use crate::{Error, Options, Result};
+
+/// Marks a folder as a comparison's, whose results may be replaced.
+const MARKER: &str = ".comparison";
+/// About what an interpreter with a loaded environment takes.
+const PROCESS_BYTES: f64 = 300e6;
+/// Frames are counted at this share of their size. Most compress further.
+const COMPRESSED_SHARE: f64 = 0.25;
+
+/// One variant on one environment.
+pub(super) struct Cell {
+    pub(super) env: String,
+    pub(super) label: String,
+    pub(super) threshold: Option<f64>,
+    /// Those of its first seed.
+    pub(super) settings: Settings,
+    /// The memory that one of its runs is likely to need.
+    pub(super) bytes: f64,
+    pub(super) source: Arc<dyn EnvSource>,
+    /// Whether the environment is the host's, and so runs in a process of its own.
+    pub(super) hosted: bool,
+    dir: PathBuf,
+}
+
+/// One run.
+pub(super) struct Slot<'a> {
+    pub(super) cell: &'a Cell,
+    pub(super) seed: u64,
+    pub(super) dir: PathBuf,
+}
+
+/// Resolves every variant on every environment, so that bad input is refused before any work.
+pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Result<Vec<Cell>> {
+    let (mut cells, mut labels) = (Vec::new(), HashMap::new());
+    for (index, env) in experiment.envs.iter().enumerate() {
+        if experiment.envs[..index].contains(env) {
+            refuse!("`{env}` is given twice; remove one");
+        }
+        let built_in = builtin::find(env)?;
+        let hosted = built_in.is_none();
+        let source = built_in.map_or_else(|| host.env(env), Ok)?;
+        let env_dir = out.join(Folder::name_for(env));
+        let existing: Vec<_> = fs::read_dir(&env_dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name())
+            .collect();
+        for variant in &experiment.variants {
+            let label = variant.label.clone();
+            let (settings, bytes) =
+                resolve(variant, &*source, experiment.seeds).map_err(|error| match error {
+                    Error::Input(reason) => Error::Input(format!("{label} on {env}: {reason}")),
+                    other => other,
+                })?;
+            let ending = format!("-{:08x}", digest(&settings, env, &*source));
+            if let Some(twin) = labels.insert((index, ending.clone()), label.clone()) {
+                refuse!("`{twin}` and `{label}` have the same settings on {env}; remove one");
+            }
+            // The same settings may have been run under another label.
+            let known =
+                existing.iter().find(|name| name.to_string_lossy().ends_with(&ending)).cloned();
+            cells.push(Cell {
+                env: env.clone(),
+                dir: env_dir
+                    .join(known.unwrap_or_else(|| (Folder::name_for(&label) + &ending).into())),
+                label,
+                threshold: experiment
+                    .thresholds
+                    .get(index)
+                    .or(experiment.thresholds.first())
+                    .copied(),
+                settings,
+                bytes: bytes + if hosted { PROCESS_BYTES } else { 0.0 },
+                source: source.clone(),
+                hosted,
+            });
+        }
+    }
+    Ok(cells)
+}
+
+/// A variant's settings, and the memory that they need.
+fn resolve(variant: &Variant, env: &dyn EnvSource, seeds: u64) -> Result<(Settings, f64)> {
+    let settings = Options::new().seed(0).threads(1).merge(&variant.options).resolve(env.spec())?;
+    if i64::try_from(settings.seed + (seeds - 1)).is_err() {
+        refuse!("the last seed would be too large; lower `seed`");
+    }
+    let plan = Plan::new(&settings, env.spec())?;
+    let replay = plan.memory.bytes_after(settings.steps, COMPRESSED_SHARE);
+    // Weights, target, gradient, optimizer, policies, and their copies in a checkpoint.
+    Ok((settings, replay + 16.0 * 4.0 * plan.parameters() as f64))
+}
+
+fn digest(settings: &Settings, env: &str, source: &dyn EnvSource) -> u32 {
+    let config =
+        Settings { seed: 0, checkpoint_seconds: 0.0, ..settings.clone() }.to_toml(source.spec());
+    crc32fast::hash(serde_json::json!([env, source.spec(), config]).to_string().as_bytes())
+}
+
+impl Cell {
+    /// The run of its `nth` seed.
+    pub(super) fn slot(&self, nth: u64) -> Slot<'_> {
+        let seed = self.settings.seed + nth;
+        Slot { cell: self, seed, dir: self.dir.join(format!("seed-{seed}")) }
+    }
+}
+
+impl Slot<'_> {
+    pub(super) fn job(&self) -> Job {
+        let Cell { env, settings, source, .. } = self.cell;
+        Job {
+            env: env.clone(),
+            config: Settings { seed: self.seed, ..settings.clone() }.to_toml(source.spec()),
+        }
+    }
+
+    /// Refuses a folder that holds some other run, such as one that has since been extended.
+    pub(super) fn check(&self) -> Result<()> {
+        let path = self.dir.join(Record::CONFIG);
+        let essence = |options: Options| options.checkpoint_seconds(0.0);
+        if path.exists()
+            && essence(Options::load(&path)?) != essence(Options::parse(&self.job().config)?)
+        {
+            refuse!(
+                "{} holds a run with other settings; move it away, and it will be run again",
+                self.dir.display()
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn needs_running(&self) -> bool {
+        let unfinished = |summary: Option<Summary>| {
+            summary.is_none_or(|summary| summary.status != Status::Finished)
+        };
+        self.check().is_ok() && Summary::read(&self.dir).is_ok_and(unfinished)
+    }
+}
+
+/// Claims a folder that is new, empty or a comparison's.
+pub(super) fn claim(out: &Path) -> Result<Folder> {
+    let marker = out.join(MARKER);
+    if marker.exists() {
+        return Folder::open(out);
+    }
+    let folder = Folder::create(out)?;
+    fs::write(&marker, "").map_err(Error::io("write", &marker))?;
+    Ok(folder)
+}
+
+/// Takes back a claim on a folder in which no run has begun.
+pub(super) fn release_if_unused(folder: &Folder) {
+    let mut entries = fs::read_dir(folder.path()).into_iter().flatten().flatten();
+    if !entries.any(|entry| entry.path().is_dir())
+        && fs::remove_file(folder.path().join(MARKER)).is_ok()
+    {
+        folder.discard();
+    }
+}
