@@ -9,9 +9,10 @@ use super::progress::Progress;
 use super::{Host, arguments, flags};
 use crate::compare::{Comparison, Experiment, Group, Variant};
 use crate::error::refuse;
+use crate::host::quote;
 use crate::options::{Value, canonical};
 use crate::stats::Estimate;
-use crate::{Error, Result};
+use crate::{Error, Result, report};
 
 /// Intervals from fewer seeds than this are too narrow.
 const ENOUGH_SEEDS: usize = 10;
@@ -90,8 +91,24 @@ fn experiment(matches: &ArgMatches) -> Result<Experiment> {
         thresholds: matches.get_many("threshold").into_iter().flatten().copied().collect(),
         jobs: count("jobs").map(|jobs| jobs as usize),
         ray: arguments::text(matches, "ray").map(str::to_owned),
+        command: Some(as_typed(matches)),
         ..Experiment::new(all("envs"), variants, count("seeds").unwrap_or_default())
     })
+}
+
+/// The command that was given, for a shell.
+fn as_typed(matches: &ArgMatches) -> String {
+    let (mut words, command) = (vec!["swiftq compare".to_owned()], command());
+    for arg in command.get_arguments().filter(|arg| arg.get_id() != "json") {
+        for values in matches.get_raw_occurrences(arg.get_id().as_str()).into_iter().flatten() {
+            let values: Vec<_> = values.map(|value| value.to_string_lossy()).collect();
+            match arg.get_long() {
+                Some(flag) => words.push(format!("--{flag} {}", quote(&values.join(",")))),
+                None => words.extend(values.iter().map(|env| quote(env))),
+            }
+        }
+    }
+    words.join(" ")
 }
 
 /// Reads `KEY=V1,V2`. A value is TOML, or else whatever the option's flag takes.
@@ -130,6 +147,7 @@ fn show(comparison: &Comparison) -> Result<()> {
         ),
     );
     facts.add("Results", comparison.dir.display());
+    facts.add("Report", comparison.dir.join(report::FILE_NAME).display());
     facts.print()
 }
 

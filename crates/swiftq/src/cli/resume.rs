@@ -7,6 +7,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 use super::{Host, arguments, flags, output, train};
 use crate::error::refuse;
 use crate::host::{configured_env, named_env, recorded_env};
+use crate::options::Settings;
 use crate::run::{Finding, Folder, Record, Run, Status, Summary};
 use crate::{Agent, Checkpoint, Options, Policy, Result};
 
@@ -17,7 +18,7 @@ pub(super) fn command() -> Command {
         .about("Continue a run where it stopped, or extend a finished one")
         .arg(dir.help("The run folder"))
         .args([arguments::env(), arguments::path_flag("out", "DIR", out), arguments::json()])
-        .args(flags::only(&["steps", "device", "threads", "eval_episodes", "checkpoint_seconds"]))
+        .args(flags::only(&Settings::CHANGEABLE))
         .mut_arg("steps", |steps| {
             steps.help("The new total of steps. Schedules keep their span").long_help(None)
         })
@@ -43,21 +44,42 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
         return train::show(&summary, dir, None, matches);
     }
     let agent = if Checkpoint::file_in(dir).exists() || dir.join(Policy::FILE_NAME).exists() {
-        from_checkpoint(dir, env, &with_budget_of(dir, changes)?, host)?
+        let config = Options::load(dir.join(Record::CONFIG))?;
+        let agent = from_checkpoint(dir, env, &changeable(&config)?.merge(&changes), host)?;
+        check_unedited(&config, &agent)?;
+        agent
     } else {
         from_config(dir, env, &changes, host)?
     };
     train::complete(Run::within(agent, folder)?, matches)
 }
 
-/// An extension that was killed before its first checkpoint has its new total only in the config.
-fn with_budget_of(dir: &Path, changes: Options) -> Result<Options> {
-    let mut budget = Options::new();
-    let config = Options::load(dir.join(Record::CONFIG))?.entries();
-    if let Some((name, steps)) = config.into_iter().find(|(name, _)| *name == "steps") {
-        budget.set(name, steps)?;
+/// The config has the latest word on these, even if the resume that changed them was killed before
+/// its first checkpoint.
+fn changeable(config: &Options) -> Result<Options> {
+    let mut options = Options::new();
+    let mut entries =
+        config.entries().into_iter().filter(|(name, _)| Settings::CHANGEABLE.contains(name));
+    entries.try_for_each(|(name, value)| options.set(name, value))?;
+    Ok(options)
+}
+
+/// Any other edit to the config would be ignored, and then overwritten.
+fn check_unedited(config: &Options, agent: &Agent) -> Result<()> {
+    let in_force = agent.settings().entries(agent.env());
+    let is_fixed = |name: &&str| !Settings::CHANGEABLE.contains(name) && *name != "schedule_steps";
+    for (name, value) in config.entries().into_iter().filter(|(name, _)| is_fixed(name)) {
+        if let Some((_, own)) =
+            in_force.iter().find(|(own_name, own)| *own_name == name && *own != value)
+        {
+            refuse!(
+                "`{name}` is {value} in {}, but {own} in the checkpoint, and cannot change in the middle of a run; put it \
+                 back, or start a new run with `swiftq train --config`",
+                Record::CONFIG
+            );
+        }
     }
-    Ok(budget.merge(&changes))
+    Ok(())
 }
 
 fn from_checkpoint(

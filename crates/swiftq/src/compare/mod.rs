@@ -32,6 +32,7 @@ use self::layout::Slot;
 use crate::Result;
 use crate::error::refuse;
 use crate::host::Host;
+use crate::report::{Failure, write_comparison};
 
 /// The most runs in one comparison.
 const MAX_RUNS: usize = 100_000;
@@ -52,6 +53,8 @@ pub struct Experiment {
     pub jobs: Option<usize>,
     /// The address of a Ray cluster to run on, in place of this machine.
     pub ray: Option<String>,
+    /// The shell command that repeats it, for the report.
+    pub command: Option<String>,
 }
 
 impl Experiment {
@@ -62,7 +65,7 @@ impl Experiment {
         seeds: u64,
     ) -> Self {
         let envs = envs.into_iter().map(Into::into).collect();
-        Self { envs, variants, seeds, thresholds: Vec::new(), jobs: None, ray: None }
+        Self { envs, variants, seeds, thresholds: Vec::new(), jobs: None, ray: None, command: None }
     }
 
     /// Does each run that the folder `out` does not hold finished, and writes the results there.
@@ -101,7 +104,18 @@ impl Experiment {
         let groups = cells.iter().map(|cell| Group::new(cell, self.seeds, &errors)).collect();
         let comparison = Comparison::new(out, groups, missing.len(), start);
         tables::write(&comparison, out)?;
+        self.write_report(&comparison)?;
         Ok(comparison)
+    }
+
+    fn write_report(&self, comparison: &Comparison) -> Result<()> {
+        let runs = || comparison.groups.iter().flat_map(|group| &group.runs);
+        let failure =
+            |run: &Trial| Some(Failure { dir: run.run_dir.clone(), reason: run.error.clone()? });
+        let dirs: Vec<_> =
+            runs().filter(|run| run.error.is_none()).map(|run| run.run_dir.clone()).collect();
+        let failed: Vec<_> = runs().filter_map(failure).collect();
+        write_comparison(&comparison.dir, &dirs, &failed, self.command.as_deref()).map(drop)
     }
 
     fn check(&self) -> Result<()> {

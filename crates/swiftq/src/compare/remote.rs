@@ -7,7 +7,7 @@ use super::pool::Report;
 use crate::error::refuse;
 use crate::host::{Files, Host};
 use crate::run::{Folder, Record};
-use crate::{Error, Result, storage};
+use crate::{Error, Result, report, storage};
 
 pub(super) fn run(slots: &[Slot], address: &str, host: &dyn Host, report: Report) -> Result<()> {
     let jobs: Vec<_> = slots.iter().map(|slot| slot.job().to_line()).collect();
@@ -37,5 +37,7 @@ fn store(dir: &Path, mut files: Files) -> Result<()> {
     files.retain(|(name, _)| !name.starts_with('.'));
     files.iter().try_for_each(|(name, content)| {
         storage::replace(&dir.join(name), |file| file.write_all(content))
-    })
+    })?;
+    // The report that came names the folder that the worker used.
+    report::write_run(dir, dir).map(drop)
 }

@@ -159,14 +159,19 @@ impl Options {
 }
 
 impl Settings {
+    /// The options that may change when a run is resumed.
+    pub(crate) const CHANGEABLE: [&str; 5] =
+        ["steps", "device", "threads", "eval_episodes", "checkpoint_seconds"];
+
     /// Applies the options that may change when a run is resumed.
     pub(crate) fn adjust(&mut self, changes: &Options) -> Result<()> {
-        const FREE: [&str; 5] =
-            ["steps", "device", "threads", "eval_episodes", "checkpoint_seconds"];
         let mut names =
             changes.values.keys().copied().chain(changes.preset.iter().map(|_| "preset"));
-        if let Some(name) = names.find(|name| !FREE.contains(name)) {
-            refuse!("`{name}` cannot change in the middle of a run; only {} can", FREE.join(", "));
+        if let Some(name) = names.find(|name| !Self::CHANGEABLE.contains(name)) {
+            refuse!(
+                "`{name}` cannot change in the middle of a run; only {} can",
+                Self::CHANGEABLE.join(", ")
+            );
         }
         let span = self.span();
         changes.apply(self)?;

@@ -47,6 +47,7 @@ fn each_run_is_as_if_alone_and_the_statistics_are_theirs() {
     assert_eq!(runs(&result, 1)[2]["reached"]["steps"], twentieth.steps as f64);
 
     assert_eq!(serde_json::from_slice::<Value>(&desk.read("out/comparison.json")).unwrap(), result);
+    assert!(desk.text("out/report.html").contains("swiftq compare cartpole --vary "));
     let table = desk.text("out/comparison.csv");
     let mean = group["mean"]["value"].as_f64().unwrap();
     assert!(

@@ -48,13 +48,17 @@ fn a_signal_saves_the_run() {
 fn a_finished_run_is_extended_only_when_asked() {
     let desk = Desk::new();
     let first = desk.json(&format!(
-        "train cartpole --steps 1000 --n-envs 3 --log-interval 100 --out run {TINY}"
+        "train cartpole --steps 1000 --seed 1 --n-envs 3 --log-interval 100 --out run {TINY}"
     ));
     assert_eq!(desk.json("resume run"), first);
     desk.refuses("resume run --steps 500", "has taken 1002 already");
     desk.refuses("resume run --gamma 0.5", "cannot change in the middle of a run");
     desk.refuses("resume run --steps 2k --env acrobot", "the checkpoint is for observations");
     desk.refuses("resume run/checkpoint", "--out");
+    let config = desk.text("run/config.toml");
+    desk.write("run/config.toml", config.replace("seed = ", "seed = 1"));
+    desk.refuses("resume run --steps 2k", "in the checkpoint");
+    desk.write("run/config.toml", config);
     assert_eq!(desk.json("resume run"), first);
 
     desk.run("resume run/checkpoint --steps 1500 --out branch");

@@ -109,7 +109,9 @@ impl Folder {
     pub(crate) fn clear_saves(&self) -> Result<()> {
         let files = [Record::SUMMARY, Policy::FILE_NAME, Record::BEST_POLICY]
             .map(|name| self.path.join(name));
-        files.iter().chain([&Checkpoint::file_in(&self.path)]).try_for_each(|file| remove(file))
+        let events = fs::read_dir(&self.path).into_iter().flatten().flatten().filter(is_events);
+        let others = events.map(|entry| entry.path()).chain([Checkpoint::file_in(&self.path)]);
+        files.into_iter().chain(others).try_for_each(|file| remove(&file))
     }
 
     /// Takes back all that was written, if the folder was new or empty, and says whether it was.
@@ -118,8 +120,7 @@ impl Folder {
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             // Anything else was put there by someone else, such as the environment.
-            if [LOCK, Record::CONFIG, Record::METRICS].contains(&name.as_str())
-                || name.starts_with("events.out.")
+            if [LOCK, Record::CONFIG, Record::METRICS].contains(&name.as_str()) || is_events(&entry)
             {
                 let _ = fs::remove_file(entry.path());
             } else if name == Checkpoint::FOLDER_NAME {
@@ -161,6 +162,10 @@ fn missing_folders(path: &Path) -> Vec<PathBuf> {
 fn is_leftover(entry: &fs::DirEntry) -> bool {
     entry.file_name().to_string_lossy().starts_with(UNFINISHED)
         && entry.file_type().is_ok_and(|kind| kind.is_file())
+}
+
+fn is_events(entry: &fs::DirEntry) -> bool {
+    entry.file_name().to_string_lossy().starts_with("events.out.")
 }
 
 fn is_vacant(path: &Path) -> io::Result<bool> {
