@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use crate::kernels::gather::{SPILL, gather_bytes, gather_floats, gather_row, scatter_row};
-use crate::kernels::matrix::{Line, Matrix, MatrixMut, Span, floats, floats_mut, grown, lines};
+use crate::kernels::gather::{SPILL, Source};
+use crate::kernels::matrix::{Line, Matrix, MatrixMut, Span, grown, lines};
 use crate::kernels::product::{BLOCK, Start};
-use crate::kernels::vectorised;
-use crate::patches::{PADDING, Patches, Window};
+
+use crate::patches::{Patches, Window};
 use crate::plan::Plan;
 use crate::stage::{Activations, Stage};
 use crate::{Inputs, Pixels};
@@ -30,16 +30,18 @@ struct Record {
     buffers: Activations<Vec<Line>>,
 }
 
-/// The convolutions' working memory for a chunk of rows.
+/// The working memory for a chunk of rows.
 #[derive(Default)]
 pub struct Chunk {
     records: Vec<Record>,
-    /// A block of patches, their gradients, and a stage's transposed weights.
-    buffers: [Vec<Line>; 3],
+    /// For whatever a stage needs briefly: patches, their gradients, transposed weights.
+    pub buffers: [Vec<Line>; 3],
     /// Whether to keep what a backward pass needs.
     pub learned: bool,
     /// These rows' share of the gradient, laid out as the parameters are.
     pub gradient: Vec<Line>,
+    /// The same layout, for parts of it that will be streamed there.
+    pub staged: Vec<Line>,
 }
 
 impl Record {
@@ -57,64 +59,14 @@ impl Record {
     }
 }
 
-/// The row that a patch's number stands for.
-#[inline(always)]
-fn row_of(number: u32) -> Option<usize> {
-    (number != PADDING).then(|| number as usize - 1)
-}
-
-/// Visits the row of the stage before that each tap of a patch of numbers reads.
-#[inline(always)]
-fn for_each_tap(window: &Window, patch: &[u8], mut visit: impl FnMut(usize, Option<usize>)) {
-    for (i, &start) in window.runs.iter().enumerate() {
-        for (j, &number) in patch[start..][..4 * window.run].as_chunks().0.iter().enumerate() {
-            visit(i * window.run + j, row_of(u32::from_ne_bytes(number)));
-        }
-    }
-}
-
 impl Wiring {
-    /// Writes a row of `out` for each patch that starts at one of `origins`.
-    fn gather(
-        &self,
-        level: Level,
-        grid: &[u8],
-        origins: &[usize],
-        before: Option<Matrix>,
-        out: &mut MatrixMut,
-    ) {
-        let (runs, run) = (&self.window.runs[..], self.window.run);
-        let pixels = self.image.as_ref().map(|image| image.0);
-        vectorised!(level, simd => for (i, &origin) in origins.iter().enumerate() {
-            let (patch, out) = (&grid[origin..], floats_mut(out.row(i)));
-            match (pixels, before) {
-                (Some(Pixels::Bytes(scale)), _) => gather_bytes(simd, patch, runs, run, scale, out),
-                (None, Some(rows)) => for_each_tap(&self.window, patch, #[inline(always)] |tap, row| {
-                    gather_row(simd, rows, row, &mut out[tap * rows.width()..]);
-                }),
-                _ => gather_floats(patch, runs, run, out),
-            }
-        });
-    }
-
-    /// The reverse of [`Self::gather`], for a convolution that reads another.
-    fn scatter(
-        &self,
-        level: Level,
-        grid: &[u8],
-        origins: &[usize],
-        gradient: Matrix,
-        out: &mut MatrixMut,
-    ) {
-        let channels = out.view().width();
-        vectorised!(level, simd => for (i, &origin) in origins.iter().enumerate() {
-            let gradient = floats(gradient.row(i));
-            for_each_tap(&self.window, &grid[origin..], #[inline(always)] |tap, row| {
-                if let Some(row) = row {
-                    scatter_row(simd, &gradient[tap * channels..], row, out);
-                }
-            });
-        });
+    /// Writes a row of `out` for each patch, from the image or from the stage `before`.
+    fn gather(&self, level: Level, patches: Source, before: Option<Matrix>, out: &mut MatrixMut) {
+        match (before, &self.image) {
+            (Some(rows), _) => patches.gather_rows(level, rows, 0, out),
+            (_, &Some((Pixels::Bytes(scale), _))) => patches.gather_bytes(level, scale, out),
+            _ => patches.gather_floats(out),
+        }
     }
 }
 
@@ -126,7 +78,10 @@ impl Plan {
     }
 
     /// How many chunks `rows` learned rows make. It sets the order of sums, so threads have no say.
-    pub fn learned_chunks(&self, rows: usize) -> usize {
+    pub fn conv_chunks(&self, rows: usize) -> usize {
+        if self.convs == 0 {
+            return 0;
+        }
         rows.div_ceil(self.chunk_rows()).next_multiple_of(4).min(rows)
     }
 
@@ -188,8 +143,9 @@ impl Plan {
         let mut scale = Record::matrix(patches, &mut buffers.scale, widths.scale);
         let mut out = Record::matrix(patches, &mut buffers.out, widths.out);
         let mut block = MatrixMut::within(&mut chunk.buffers[0], BLOCK, stage.inputs + SPILL);
-        for (j, origins) in patches.origins.chunks(BLOCK).enumerate() {
-            wiring.gather(self.level, &patches.grid, origins, source, &mut block);
+        for (j, part) in patches.blocks(&wiring.window).enumerate() {
+            let origins = part.origins;
+            wiring.gather(self.level, part, source, &mut block);
             let input =
                 block.view().slice(0..origins.len()).columns(Span { line: 0, width: stage.inputs });
             // What no backward pass will read goes to the same rows each time, which stay cached.
@@ -203,14 +159,9 @@ impl Plan {
     fn flatten(&self, i: usize, record: &mut Record, dense: &mut MatrixMut) {
         let Some(first) = self.wiring[i].flattened else { return };
         let (patches, [results, _]) = record.outputs(&self.stages[i], false);
-        let results = results.view();
-        let images = patches.numbers.chunks_exact(self.wiring[i].window.positions());
-        vectorised!(self.level, simd => for (row, numbers) in images.enumerate() {
-            let out = &mut floats_mut(dense.row(row))[first..];
-            for (at, &number) in numbers.iter().enumerate() {
-                gather_row(simd, results, row_of(number), &mut out[at * results.width()..]);
-            }
-        });
+        for (row, image) in patches.images(&self.wiring[i].window).enumerate() {
+            image.gather_rows(self.level, results.view(), first, &mut dense.slice(row..row + 1));
+        }
     }
 
     /// Finds `chunk.gradient`, given its rows of the dense layers' tape after their backward pass.
@@ -229,13 +180,16 @@ impl Plan {
     fn unflatten(&self, i: usize, dense: Matrix, record: &mut Record) {
         let (Some(first), stage) = (self.wiring[i].flattened, &self.stages[i]) else { return };
         let (patches, [_, mut out]) = record.outputs(stage, true);
-        let images = patches.numbers.chunks_exact(self.wiring[i].window.positions());
-        vectorised!(self.level, simd => for (row, numbers) in images.enumerate() {
-            let gradient = &floats(&dense.row(row)[self.input_gradient.line..])[first..];
-            for (at, &number) in numbers.iter().enumerate() {
-                scatter_row(simd, &gradient[at * stage.outputs..], number as usize - 1, &mut out);
-            }
-        });
+        let rest =
+            Span { line: self.input_gradient.line, width: self.input_gradient.width + SPILL };
+        for (row, image) in patches.images(&self.wiring[i].window).enumerate() {
+            image.scatter_rows(
+                self.level,
+                dense.slice(row..row + 1).columns(rest),
+                first,
+                &mut out,
+            );
+        }
     }
 
     /// The gradients of equal patches have been summed, which is exact as the rest is linear in them.
@@ -260,8 +214,8 @@ impl Plan {
             chunk.gradient[stage.start..].split_at_mut(stage.inputs * stage.stride());
         biases[..stage.place(stage.inputs..stage.rows()).len()].fill(Line::ZERO);
         let (inputs, mut start) = (Span { line: 0, width: stage.inputs }, Start::Zero);
-        for origins in patches.origins.chunks(BLOCK) {
-            let rows = origins.len();
+        for part in patches.blocks(&wiring.window) {
+            let rows = part.origins.len();
             let [normal, scale, out, out_gradient] =
                 kept.each_mut().map(|matrix| matrix.take(rows));
             let mut own =
@@ -269,7 +223,7 @@ impl Plan {
             stage.activation_backward(level, parameters, &mut own);
             stage.bias_gradient(level, own.view(), biases);
             let outputs = source.as_ref().map(|([out, _], _)| out.view());
-            wiring.gather(level, &patches.grid, origins, outputs, &mut block);
+            wiring.gather(level, part, outputs, &mut block);
             let (input, sums) = (block.view().slice(0..rows).columns(inputs), own.view().sums());
             stage.weight_gradient(level, [input, sums], source.is_some(), start, weights);
             start = Start::Keep;
@@ -280,7 +234,7 @@ impl Plan {
                     input,
                     &mut gradients.slice(0..rows).columns([inputs])[0],
                 );
-                wiring.scatter(level, &patches.grid, origins, gradients.view(), out);
+                part.scatter_rows(level, gradients.view(), 0, out);
             }
         }
     }

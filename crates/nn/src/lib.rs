@@ -1,4 +1,70 @@
 //! The neural network engine of swiftq. It knows nothing of Q-learning.
+//!
+//! An [`Architecture`] describes a network and the flat buffer of its parameters. A [`Learner`]
+//! trains one, with a loss that the caller supplies, and a [`Network`] runs frozen weights.
+//!
+//! ```
+//! use rand::SeedableRng;
+//! use swiftq_nn::{Architecture, Batch, Init, Inputs, Learner, Network, Optimizer, Part, Scratch, Training};
+//!
+//! let architecture = Architecture {
+//!     images: vec![],
+//!     features: 2,
+//!     hidden: vec![32],
+//!     outputs: vec![1],
+//!     layer_norm: false,
+//!     noisy: false,
+//!     shared_output_bias: false,
+//! };
+//! let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
+//! let parameters = architecture.initialise(Init::LeCun, &mut rng);
+//! let optimizer = Optimizer::Adam { epsilon: 1e-8 };
+//! let training = Training { optimizer, max_grad_norm: None, target: false, noise_seed: 0, threads: 1 };
+//! let mut learner = Learner::new(&architecture, training, &parameters);
+//!
+//! // Exclusive or, by half the squared error.
+//! let learned = Inputs { rows: 4, floats: &[0., 0., 0., 1., 1., 0., 1., 1.], bytes: &[] };
+//! let wanted = [0.0, 1.0, 1.0, 0.0];
+//! for _ in 0..500 {
+//!     learner.fit(Batch { learned, online: None, target: None }, 0.01, &mut |outputs, gradient| {
+//!         for row in 0..4 {
+//!             gradient[row] = outputs.learned[row] - wanted[row];
+//!         }
+//!         true
+//!     });
+//! }
+//!
+//! let (network, mut out) = (Network::new(&architecture, &learner.read(Part::Online)), [0.0; 4]);
+//! network.predict(learned, &mut Scratch::default(), &mut out);
+//! assert_eq!(out.map(f32::round), wanted);
+//! ```
+//!
+//! # Design
+//!
+//! **Layout.** Activations have a row per sample and weights a row per input, both padded to whole
+//! cache lines. Biases and LayerNorm's parameters are further rows of the weights, and the output
+//! groups are blocks of one layer. `plan` converts to and from the canonical buffer.
+//!
+//! **One product.** `kernels::product` broadcasts elements of one matrix against rows of another,
+//! in register tiles, with no packing. It is written once over `fearless_simd`, and runs as
+//! AVX-512, AVX2, SSE or NEON. About half of a ReLU's outputs are zero, so it marks the nonzeros
+//! of each 64 by 64 block and, if that is cheaper, visits only those. Either way each result is the
+//! same chain of multiply-adds. Going back through a wide layer, `kernels::dots` computes only the
+//! gradients that ReLU will let through.
+//!
+//! **Convolutions** are dense layers with a row per patch, gathered a block at a time, and pixels
+//! stay bytes until then. `patches` numbers the distinct patches in a chunk of images, layer by
+//! layer, so that a blank or still part of a screen is computed once, forward and backward.
+//!
+//! **Threads.** Each learner has its own `team`, started when there is first enough work. Idle
+//! workers watch for a quarter of a millisecond and then sleep, and the caller takes any task that
+//! nobody has claimed, so a learner survives `fork`. `update` divides the work so that no sum's
+//! order depends on the threads, which leaves `pace` free to use whichever way of threading the
+//! clock favours, or none.
+//!
+//! **Guarantees.** With the same build and instruction set, the same calls give the same bits at any
+//! count of threads. Nothing is allocated once the buffers have grown to fit the batch. The
+//! optimizer flushes tiny moments itself and leaves the floating-point mode alone.
 
 mod architecture;
 mod batch;
@@ -8,6 +74,7 @@ mod kernels;
 mod learner;
 mod network;
 mod noise;
+mod pace;
 mod patches;
 mod piece;
 mod plan;
@@ -15,6 +82,7 @@ mod stage;
 mod step;
 mod team;
 mod training;
+mod update;
 mod weights;
 
 pub use architecture::{Architecture, Conv, Image, Init, Layer, Pixels, Tensor};

@@ -4,15 +4,17 @@
 //! distinct one is computed once and has a number. The next convolution then reads an image of
 //! those numbers, in which equal patches are found in just the same way.
 
-use fearless_simd::Level;
+use fearless_simd::{Level, prelude::*, u8x64};
 
 use crate::Conv;
+use crate::kernels::gather::{SPILL, Source};
+use crate::kernels::product::BLOCK;
 use crate::kernels::vectorised;
 
-/// The number of no patch: what the padding of an image of numbers reads as.
-pub const PADDING: u32 = 0;
-/// Kernels read past the end of a run by up to this many bytes.
-const SLACK: usize = 16;
+/// The number of no patch: an empty slot of the table, and the padding of an image of numbers.
+const NONE: u32 = 0;
+/// Bytes that are compared at once.
+const STRIP: usize = 64;
 
 /// The geometry of a convolution over padded images, in bytes.
 #[derive(Clone, Debug)]
@@ -26,12 +28,14 @@ pub struct Window {
     image: usize,
     /// Where each patch starts in an image.
     positions: Vec<usize>,
+    /// Patches in a row of them.
+    across: usize,
     /// Where each of a patch's rows starts, channel by channel.
-    pub runs: Vec<usize>,
+    runs: Vec<usize>,
     /// Elements in such a run.
-    pub run: usize,
+    run: usize,
     /// The words that cover a patch, each with a mask of the bytes that belong to it.
-    words: Vec<(usize, u64)>,
+    words: Vec<(u32, u64)>,
     /// Whether a patch costs more to compute than to look up.
     search: bool,
 }
@@ -40,14 +44,14 @@ pub struct Window {
 #[derive(Default)]
 pub struct Patches {
     /// The padded images.
-    pub grid: Vec<u8>,
+    grid: Vec<u8>,
     /// Where in the grid each distinct patch starts.
     pub origins: Vec<usize>,
     /// For each position in each image, one more than its patch's index in `origins`.
     pub numbers: Vec<u32>,
     /// Open addressing, from a hash to a part of that hash and a number.
     table: Vec<[u32; 2]>,
-    /// One plane, nonzero where any channel differs from the image before.
+    /// For one row of patches: nonzero in each column that differs from the image before.
     changes: Vec<u8>,
 }
 
@@ -64,7 +68,12 @@ impl Window {
             .flat_map(|c| (0..conv.kernel[0]).map(move |y| c * plane + y * row))
             .collect();
         let bytes = conv.kernel[1] * element;
-        let word = |run: usize, at: usize| (run + at, u64::MAX >> (64 - 8 * (bytes - at).min(8)));
+        let word = |run: usize, at: usize| {
+            (
+                u32::try_from(run + at).expect("an image is under 4 GB"),
+                u64::MAX >> (64 - 8 * (bytes - at).min(8)),
+            )
+        };
         Self {
             source: [width * element, height],
             margin: conv.padding[0] * row + conv.padding[1] * element,
@@ -77,6 +86,7 @@ impl Window {
                 .flat_map(|&run| (0..bytes).step_by(8).map(move |at| word(run, at)))
                 .collect(),
             runs,
+            across,
             run: conv.kernel[1],
             search,
         }
@@ -105,7 +115,7 @@ impl Window {
         for &(at, mask) in &self.words {
             let product = u128::from(word(patch, at) & mask) * u128::from(key);
             hash = hash.wrapping_add(product as u64 ^ (product >> 64) as u64);
-            key = key.rotate_left(23) ^ ODD;
+            key = key.wrapping_add(ODD);
         }
         hash.wrapping_mul(ODD)
     }
@@ -118,7 +128,8 @@ impl Window {
 }
 
 #[inline(always)]
-fn word(bytes: &[u8], at: usize) -> u64 {
+fn word(bytes: &[u8], at: u32) -> u64 {
+    let at = at as usize;
     u64::from_le_bytes(bytes[at..at + 8].try_into().expect("eight bytes"))
 }
 
@@ -131,7 +142,7 @@ impl Patches {
         images: impl ExactSizeIterator<Item = &'a [u8]>,
     ) {
         let count = images.len();
-        self.grid.resize(count * window.image + SLACK, 0);
+        self.grid.resize(count * window.image + STRIP.max(SPILL), 0);
         for (image, padded) in images.zip(self.grid.chunks_exact_mut(window.image)) {
             window.pad(image, padded);
         }
@@ -148,36 +159,59 @@ impl Patches {
         self.numbers.extend(1..=self.origins.len() as u32);
     }
 
+    /// The distinct patches, a block at a time.
+    pub fn blocks<'a>(&'a self, window: &'a Window) -> impl Iterator<Item = Source<'a>> {
+        let (grid, runs, run) = (&self.grid, &window.runs, window.run);
+        self.origins.chunks(BLOCK).map(move |origins| Source { grid, origins, runs, run })
+    }
+
+    /// Each image's numbers, as one patch that covers them all.
+    pub fn images(&self, window: &Window) -> impl Iterator<Item = Source<'_>> {
+        self.numbers.chunks_exact(window.positions()).map(|numbers| Source {
+            grid: bytemuck::cast_slice(numbers),
+            origins: &[0],
+            runs: &[0],
+            run: numbers.len(),
+        })
+    }
+
     fn search(&mut self, level: Level, window: &Window, images: usize) {
         self.table.clear();
         self.table.resize((2 * images * window.positions()).next_power_of_two(), [0; 2]);
-        self.changes.resize(window.plane + SLACK, 0);
-        let plane_words = &window.words[..window.words.len() / (window.image / window.plane)];
+        self.changes.resize(window.row + STRIP, 0);
+        let run_words = &window.words[..window.words.len() / window.runs.len()];
         for image in 0..images {
-            if image > 0 {
-                self.compare_with_previous(level, window, image);
-            }
-            for &at in &window.positions {
-                let changes = |any, &(offset, mask)| any | word(&self.changes, at + offset) & mask;
-                let number = if image > 0 && plane_words.iter().fold(0, changes) == 0 {
-                    self.numbers[self.numbers.len() - window.positions()]
-                } else {
-                    self.look_up(window, image * window.image + at)
-                };
-                self.numbers.push(number);
+            for row in window.positions.chunks_exact(window.across) {
+                let first = image * window.image;
+                if image > 0 {
+                    self.compare_with_previous(level, window, first + row[0]);
+                }
+                for &at in row {
+                    let changes = |any, &(offset, mask)| {
+                        any | word(&self.changes[at - row[0]..], offset) & mask
+                    };
+                    let number = if image > 0 && run_words.iter().fold(0, changes) == 0 {
+                        self.numbers[self.numbers.len() - window.positions()]
+                    } else {
+                        self.look_up(window, first + at)
+                    };
+                    self.numbers.push(number);
+                }
             }
         }
     }
 
-    fn compare_with_previous(&mut self, level: Level, window: &Window, image: usize) {
-        let [previous, current] = [image - 1, image]
-            .map(|i| self.grid[i * window.image..][..window.image].chunks_exact(window.plane));
-        let changes = &mut self.changes[..];
-        changes.fill(0);
-        vectorised!(level, _ => for (previous, current) in previous.zip(current) {
-            for ((change, previous), current) in changes.iter_mut().zip(previous).zip(current) {
-                *change |= previous ^ current;
+    /// Finds the columns of the row of patches at `origin` that differ from the image before.
+    fn compare_with_previous(&mut self, level: Level, window: &Window, origin: usize) {
+        let (previous, current) = (&self.grid[origin - window.image..], &self.grid[origin..]);
+        let changes = self.changes.as_chunks_mut::<STRIP>().0;
+        vectorised!(level, simd => for (i, changes) in changes[..window.row.div_ceil(STRIP)].iter_mut().enumerate() {
+            let mut any = u8x64::splat(simd, 0);
+            for run in &window.runs {
+                let at = run + i * STRIP..run + (i + 1) * STRIP;
+                any |= u8x64::from_slice(simd, &previous[at.clone()]) ^ u8x64::from_slice(simd, &current[at]);
             }
+            any.store_array(changes);
         });
     }
 
@@ -189,7 +223,7 @@ impl Patches {
         let mut slot = (hash >> (64 - self.table.len().ilog2())) as usize;
         loop {
             let [tag, number] = self.table[slot];
-            if number == PADDING {
+            if number == NONE {
                 self.origins.push(origin);
                 self.table[slot] = [hash as u32, self.origins.len() as u32];
                 return self.origins.len() as u32;

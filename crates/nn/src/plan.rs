@@ -7,6 +7,7 @@ use fearless_simd::Level;
 use crate::conv::Wiring;
 use crate::kernels::matrix::{LANES, Line, Span, floats, floats_mut};
 use crate::patches::Window;
+use crate::piece::Piece;
 use crate::stage::{Activations, Stage};
 use crate::{Architecture, Image, Layer, Pixels, Tensor};
 
@@ -42,6 +43,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// The blocks of each stage.
     pub blocks: Vec<Vec<Block>>,
+    /// The means in a parameter buffer, cut up in order.
+    pub pieces: Vec<Piece>,
     /// How many of the stages are convolutions.
     pub convs: usize,
     /// How each of those is connected.
@@ -74,6 +77,7 @@ impl Plan {
             stages: Vec::new(),
             blocks: Vec::new(),
             wiring: Vec::new(),
+            pieces: Vec::new(),
             columns: Vec::new(),
             convs: architecture.images.iter().map(|image| image.convs.len()).sum(),
             input,
@@ -108,6 +112,7 @@ impl Plan {
                 last
             })));
         }
+        plan.pieces = plan.cut_into_pieces();
         let mut noise = 0;
         for block in plan.blocks[plan.convs..].iter_mut().flatten() {
             block.noise = noise;

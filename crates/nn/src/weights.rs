@@ -1,7 +1,9 @@
 //! A learner's online or target parameters, with their noise.
 
+use std::slice::from_ref;
+
 use crate::kernels::matrix::{Line, grown};
-use crate::piece::{Piece, cut};
+use crate::piece::take;
 use crate::plan::Plan;
 use crate::team::Team;
 
@@ -41,16 +43,25 @@ impl Weights {
     /// Applies the noise that `draw` gives for this count of updates, unless that is done.
     pub fn perturb(
         &mut self,
-        (plan, pieces): (&Plan, &[Piece]),
-        (team, threads): (&mut Team, usize),
+        plan: &Plan,
+        team: &mut Team,
+        threads: usize,
         updates: u64,
         draw: impl FnOnce(&mut Vec<f32>),
     ) {
         if self.perturbed_at.replace(updates) != Some(updates) {
             draw(&mut self.noise);
-            let tasks = pieces.iter().zip(cut(pieces, grown(&mut self.perturbed, plan.means)));
-            team.for_each(threads, tasks, |(piece, [out, _])| {
-                plan.perturb(piece, &self.parameters, &self.noise, out);
+            let mut rest = plan.halves(grown(&mut self.perturbed, plan.means));
+            let tasks = plan.bundles(threads).map(|bundle| (bundle, take(&mut rest, bundle)));
+            team.for_each(threads, tasks, |(bundle, mut rest)| {
+                for piece in bundle {
+                    plan.perturb(
+                        piece,
+                        &self.parameters,
+                        &self.noise,
+                        take(&mut rest, from_ref(piece))[0],
+                    );
+                }
             });
         }
     }

@@ -3,6 +3,7 @@
 
 use fearless_simd::{Level, f32x4, f32x16, prelude::*};
 
+use super::cache::Ahead;
 use super::matrix::{LANES, Line, Matrix, MatrixMut, floats_mut, lines};
 use super::vectorised;
 
@@ -15,8 +16,11 @@ pub fn wanted_dots(level: Level, left: Matrix, right: Matrix, wanted: Matrix, ou
     let (width, step) = (right.rows(), (CACHED_LINES / LANES / lines(left.width())).clamp(1, 4));
     vectorised!(level, simd => for first in (0..lines(width)).step_by(step) {
         let block = first..lines(width).min(first + step);
+        let next = block.end * LANES..(block.end + step) * LANES;
+        let mut ahead = Ahead::new(right, next, left.rows());
         let right = right.slice(first * LANES..width.min(block.end * LANES));
         for i in 0..left.rows() {
+            ahead.fetch();
             let mut mask = 0;
             for (j, line) in wanted.row(i)[block.clone()].iter().enumerate() {
                 mask |= line.load(simd).simd_ne(0.0).to_bitmask() << (j * LANES);
@@ -33,6 +37,7 @@ pub fn wanted_dots(level: Level, left: Matrix, right: Matrix, wanted: Matrix, ou
 #[inline(always)]
 fn row_dots<S: Simd>(simd: S, left: &[Line], right: Matrix, mut mask: u64, out: &mut [f32]) {
     while mask != 0 {
+        // A last group that is not full repeats its first member.
         let mut picks = [mask.trailing_zeros() as usize; 4];
         for pick in &mut picks {
             *pick = if mask == 0 { *pick } else { mask.trailing_zeros() as usize };

@@ -2,6 +2,7 @@
 
 use fearless_simd::{Level, f32x16, prelude::*};
 
+use super::cache::Writer;
 use super::matrix::Line;
 use super::vectorised;
 use crate::Step;
@@ -32,9 +33,11 @@ pub fn blend(level: Level, tau: f32, online: &[Line], target: &mut [Line]) {
     });
 }
 
-pub fn add(level: Level, values: &[Line], out: &mut [Line]) {
-    vectorised!(level, simd => for (out, value) in out.iter_mut().zip(values) {
-        out.store(out.load(simd) + value.load(simd));
+/// `out = one + other`, or `out += other` if there is no `one`.
+pub fn add(level: Level, one: Option<&[Line]>, other: &[Line], out: &mut [Line]) {
+    vectorised!(level, simd => for (i, (out, other)) in out.iter_mut().zip(other).enumerate() {
+        let one = if let Some(one) = one { one[i].load(simd) } else { out.load(simd) };
+        out.store(one + other.load(simd));
     });
 }
 
@@ -64,34 +67,43 @@ fn track<S: Simd>(
 }
 
 /// Applies `step` with `clip * gradient`. A moment that the rule lacks is empty.
-pub fn descend(level: Level, step: Step, clip: f32, gradient: &[Line], state: [&mut [Line]; 3]) {
+pub fn descend(
+    level: Level,
+    step: Step,
+    clip: f32,
+    gradient: &[Line],
+    state: [&mut [Line]; 3],
+    streamed: bool,
+) {
     let [weights, first, second] = state;
     let (first_decay, second_decay) = (step.first_decay, step.second_decay);
     // A floor keeps a flushed moment, or padding, from dividing by zero.
     let epsilon = step.epsilon.max(if step.centred { NEGLIGIBLE } else { NEGLIGIBLE.sqrt() });
-    let pairs = weights.iter_mut().zip(gradient);
-    vectorised!(level, simd => if second.is_empty() {
-        for (w, g) in pairs {
-            w.store((g.load(simd) * clip).mul_add(-step.rate, w.load(simd)));
-        }
-    } else if first.is_empty() {
-        for ((w, g), v) in pairs.zip(second) {
-            let g = g.load(simd) * clip;
-            let root = track(simd, v, second_decay, g * g).sqrt() + epsilon;
-            w.store((g / root).mul_add(-step.rate, w.load(simd)));
-        }
-    } else {
-        for (((w, g), m), v) in pairs.zip(first).zip(second) {
-            let g = g.load(simd) * clip;
-            let (m, v) = (track(simd, m, first_decay, g), track(simd, v, second_decay, g * g));
-            let direction = if step.centred {
-                g / ((v - m * m).max(0.0) + epsilon).sqrt()
-            } else if step.adaptive {
-                m / v.sqrt().mul_add(step.root_scale, epsilon)
-            } else {
-                m
-            };
-            w.store(direction.mul_add(-step.rate, w.load(simd)));
+    vectorised!(level, simd => {
+        let mut weights = Writer::new(weights, streamed);
+        if second.is_empty() {
+            for g in gradient {
+                weights.add(simd, -step.rate, g.load(simd) * clip);
+            }
+        } else if first.is_empty() {
+            for (g, v) in gradient.iter().zip(second) {
+                let g = g.load(simd) * clip;
+                let root = track(simd, v, second_decay, g * g).sqrt() + epsilon;
+                weights.add(simd, -step.rate, g / root);
+            }
+        } else {
+            for ((g, m), v) in gradient.iter().zip(first).zip(second) {
+                let g = g.load(simd) * clip;
+                let (m, v) = (track(simd, m, first_decay, g), track(simd, v, second_decay, g * g));
+                let direction = if step.centred {
+                    g / ((v - m * m).max(0.0) + epsilon).sqrt()
+                } else if step.adaptive {
+                    m / v.sqrt().mul_add(step.root_scale, epsilon)
+                } else {
+                    m
+                };
+                weights.add(simd, -step.rate, direction);
+            }
         }
     });
 }

@@ -1,90 +1,150 @@
 //! Copying patches into the rows of a matrix, and adding their gradients back.
 //!
-//! Copies move whole vectors, so each spills into the place of the next, and the last spills by up
-//! to [`SPILL`] floats.
+//! Copies move whole vectors, so each spills into the place of the next. The last reads up to
+//! [`SPILL`] bytes too many, and writes up to as many floats.
+#![expect(unsafe_code, reason = "bounds are checked once per patch, not for each of its runs")]
 
-use fearless_simd::{f32x8, f32x16, i32x8, prelude::*, u8x16};
+use fearless_simd::{Level, f32x8, f32x16, i32x8, prelude::*, u8x16};
 
-use super::matrix::{LANES, Matrix, MatrixMut};
+use super::matrix::{LANES, Matrix, MatrixMut, floats, floats_mut, lines};
+use super::vectorised;
 
-pub const SPILL: usize = LANES;
+pub const SPILL: usize = 16;
 
-/// Visits every `N`th element of each run: its place in a patch of `size`-byte elements, and in a row.
-#[inline(always)]
-fn for_each<const N: usize>(
-    runs: &[usize],
-    run: usize,
-    size: usize,
-    mut visit: impl FnMut(usize, usize),
-) {
-    if run <= N {
-        for (i, &start) in runs.iter().enumerate() {
-            visit(start, i * run);
+/// Some patches of a grid of bytes. A patch is a run of `run` elements at each of `runs`.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub grid: &'a [u8],
+    pub origins: &'a [usize],
+    pub runs: &'a [usize],
+    pub run: usize,
+}
+
+impl Source<'_> {
+    /// Writes a row of `out` for each patch of bytes, times `scale`.
+    pub fn gather_bytes(self, level: Level, scale: f32, out: &mut MatrixMut) {
+        vectorised!(level, simd => self.copy::<8, 1>(out, #[inline(always)] |bytes, out| {
+            let (low, high) = u8x16::from_slice(simd, bytes).widen().0.widen();
+            let values: f32x8<_> = low.combine(high).bitcast::<i32x8<_>>().to_float();
+            (values * scale).store_array(out);
+        }));
+    }
+
+    /// Writes a row of `out` for each patch of floats.
+    pub fn gather_floats(self, out: &mut MatrixMut) {
+        self.copy::<4, 4>(out, |bytes, out| *out = bytemuck::cast(*bytes));
+    }
+
+    /// Converts `N` elements of `SIZE` bytes at a time.
+    #[inline(always)]
+    fn copy<const N: usize, const SIZE: usize>(
+        self,
+        out: &mut MatrixMut,
+        convert: impl Fn(&[u8; SPILL], &mut [f32; N]),
+    ) {
+        let Self { grid, origins, runs, run } = self;
+        let reach = runs.iter().max().map_or(0, |last| last + run * SIZE + SPILL);
+        for (row, &origin) in origins.iter().enumerate() {
+            let patch = grid[origin..][..reach].as_ptr();
+            let out = floats_mut(out.row(row))[..runs.len() * run + N].as_mut_ptr();
+            // SAFETY: `from` starts inside a run and `to` inside the row, and both have room to spill.
+            let step =
+                |from, to| unsafe { convert(&*patch.add(from).cast(), &mut *out.add(to).cast()) };
+            if run <= N {
+                for (i, &start) in runs.iter().enumerate() {
+                    step(start, i * run);
+                }
+                continue;
+            }
+            for (i, &start) in runs.iter().enumerate() {
+                for first in (0..run).step_by(N) {
+                    step(start + first * SIZE, i * run + first);
+                }
+            }
         }
-        return;
     }
-    for (i, &start) in runs.iter().enumerate() {
-        for first in (0..run).step_by(N) {
-            visit(start + first * size, i * run + first);
+
+    /// Writes a row of `out` for each patch of numbers: the rows of `rows` that they name, counting
+    /// from one, side by side from column `first`. Number zero stands for a row of zeros.
+    pub fn gather_rows(self, level: Level, rows: Matrix, first: usize, out: &mut MatrixMut) {
+        vectorised!(level, simd => for (i, &origin) in self.origins.iter().enumerate() {
+            let out = &mut floats_mut(out.row(i))[first..];
+            match lines(rows.width()) {
+                1 => self.gather_patch(simd, origin, 1, rows, out),
+                2 => self.gather_patch(simd, origin, 2, rows, out),
+                4 => self.gather_patch(simd, origin, 4, rows, out),
+                count => self.gather_patch(simd, origin, count, rows, out),
+            }
+        });
+    }
+
+    /// Inlined with the usual counts of lines, which unrolls its innermost loop.
+    #[inline(always)]
+    fn gather_patch<S: Simd>(
+        self,
+        simd: S,
+        origin: usize,
+        count: usize,
+        rows: Matrix,
+        out: &mut [f32],
+    ) {
+        self.for_each_tap(
+            origin,
+            #[inline(always)]
+            |tap, row| {
+                let out = &mut out[tap * rows.width()..][..count * LANES];
+                let Some(row) = row else { return out.fill(0.0) };
+                for (line, out) in rows.row(row)[..count].iter().zip(out.as_chunks_mut().0) {
+                    line.load(simd).store_array(out);
+                }
+            },
+        );
+    }
+
+    /// The reverse of [`Self::gather_rows`]: adds to `rows`, leaving rubbish in their padding.
+    pub fn scatter_rows(self, level: Level, values: Matrix, first: usize, rows: &mut MatrixMut) {
+        vectorised!(level, simd => for (i, &origin) in self.origins.iter().enumerate() {
+            let values = &floats(values.row(i))[first..];
+            match lines(rows.view().width()) {
+                1 => self.scatter_patch(simd, origin, 1, values, rows),
+                2 => self.scatter_patch(simd, origin, 2, values, rows),
+                4 => self.scatter_patch(simd, origin, 4, values, rows),
+                count => self.scatter_patch(simd, origin, count, values, rows),
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn scatter_patch<S: Simd>(
+        self,
+        simd: S,
+        origin: usize,
+        count: usize,
+        values: &[f32],
+        rows: &mut MatrixMut,
+    ) {
+        let (width, mut rows) = (rows.view().width(), rows.slice(0..rows.rows()));
+        self.for_each_tap(
+            origin,
+            #[inline(always)]
+            |tap, row| {
+                let Some(row) = row else { return };
+                let values = &values[tap * width..][..count * LANES];
+                for (line, values) in rows.row(row)[..count].iter_mut().zip(values.as_chunks().0) {
+                    line.store(line.load(simd) + f32x16::load_array_ref(simd, values));
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn for_each_tap(self, origin: usize, mut visit: impl FnMut(usize, Option<usize>)) {
+        for (i, &start) in self.runs.iter().enumerate() {
+            for (j, &number) in
+                self.grid[origin + start..][..4 * self.run].as_chunks().0.iter().enumerate()
+            {
+                visit(i * self.run + j, (u32::from_ne_bytes(number) as usize).checked_sub(1));
+            }
         }
-    }
-}
-
-/// Copies the runs of `run` bytes that start at `runs`, as floats times `scale`.
-#[inline(always)]
-pub fn gather_bytes<S: Simd>(
-    simd: S,
-    patch: &[u8],
-    runs: &[usize],
-    run: usize,
-    scale: f32,
-    out: &mut [f32],
-) {
-    for_each::<8>(
-        runs,
-        run,
-        1,
-        #[inline(always)]
-        |from, to| {
-            let (words, _) = u8x16::from_slice(simd, &patch[from..from + 16]).widen();
-            let (low, high) = words.widen();
-            let values: f32x8<S> = low.combine(high).bitcast::<i32x8<S>>().to_float();
-            (values * scale).store_slice(&mut out[to..to + 8]);
-        },
-    );
-}
-
-/// Copies the runs of `run` floats that start at the bytes `runs`.
-#[inline(always)]
-pub fn gather_floats(patch: &[u8], runs: &[usize], run: usize, out: &mut [f32]) {
-    for_each::<4>(
-        runs,
-        run,
-        4,
-        #[inline(always)]
-        |from, to| {
-            bytemuck::cast_slice_mut(&mut out[to..to + 4]).copy_from_slice(&patch[from..from + 16]);
-        },
-    );
-}
-
-/// Copies one row of `rows`, or zeros.
-#[inline(always)]
-pub fn gather_row<S: Simd>(simd: S, rows: Matrix, row: Option<usize>, out: &mut [f32]) {
-    let Some(row) = row else {
-        return out[..rows.width()].fill(0.0);
-    };
-    let row = rows.row(row);
-    for (line, out) in row.iter().zip(out[..row.len() * LANES].chunks_exact_mut(LANES)) {
-        line.load(simd).store_slice(out);
-    }
-}
-
-/// Adds to one row of `rows`, leaving rubbish in its padding.
-#[inline(always)]
-pub fn scatter_row<S: Simd>(simd: S, values: &[f32], row: usize, rows: &mut MatrixMut) {
-    let row = rows.row(row);
-    for (values, line) in values[..row.len() * LANES].chunks_exact(LANES).zip(row) {
-        line.store(line.load(simd) + f32x16::from_slice(simd, values));
     }
 }

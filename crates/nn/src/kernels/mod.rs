@@ -1,6 +1,7 @@
 //! The arithmetic, each piece written once over 16-lane vectors and dispatched at run time.
 
 pub mod activation;
+pub mod cache;
 pub mod dots;
 pub mod elementwise;
 pub mod gather;
@@ -20,4 +21,10 @@ pub(crate) use vectorised;
 #[inline(always)]
 pub fn call<T>(body: impl FnOnce() -> T) -> T {
     body()
+}
+
+/// Runs `body` as a function of its own, so that its loops do not compete for registers.
+#[inline(never)]
+fn apart<S: fearless_simd::Simd, T>(simd: S, body: impl FnOnce() -> T) -> T {
+    simd.vectorize(body)
 }

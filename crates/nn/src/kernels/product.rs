@@ -10,8 +10,9 @@ use std::hint::select_unpredictable;
 
 use fearless_simd::{Level, f32x16, prelude::*, u32x16};
 
+use super::cache::Ahead;
 use super::matrix::{LANES, Line, Matrix, MatrixMut, lines};
-use super::vectorised;
+use super::{apart, vectorised};
 
 /// The side of a block of the left matrix: a `u64` marks the nonzeros in one of its rows.
 pub const BLOCK: usize = 64;
@@ -63,9 +64,9 @@ struct Block {
 impl Product<'_> {
     #[inline]
     pub fn write(&self, level: Level, out: &mut MatrixMut) {
-        let (whole, sparse) = (self.checked(out), self.sparse);
+        let (whole, right, sparse) = (self.checked(out), self.right, self.sparse);
         // SAFETY: `checked` has compared every size.
-        vectorised!(level, simd => unsafe { whole.run(simd, sparse) });
+        vectorised!(level, simd => unsafe { whole.run(simd, right, sparse) });
     }
 
     #[inline(always)]
@@ -109,33 +110,32 @@ const fn register_lines<S: Simd>() -> usize {
 
 impl Block {
     #[inline(always)]
-    unsafe fn run<S: Simd>(self, simd: S, sparse: bool) {
-        // Under four rows a tile has nothing to share, so rows go singly whatever they hold.
+    unsafe fn run<S: Simd>(self, simd: S, right: Matrix, sparse: bool) {
+        // Under four rows a tile has little to share, so rows go singly whatever they hold.
         let singly = self.rows < 4;
         let search = singly || sparse && self.lines > 1;
         let step = if search { BLOCK } else { 2 * BLOCK };
+        let visits = self.rows * (self.lines / 8).max(1);
         let mut inner = 0;
-        loop {
+        while inner < self.depth.max(1) {
+            let mut ahead = Ahead::new(right, inner + step..inner + 2 * step, visits);
             let mut row = 0;
             while row < self.rows {
-                let block = self.part(row, inner, step);
+                let (block, mut masks) = (self.part(row, inner, step), [0; BLOCK]);
                 // SAFETY: a part of a valid block is valid.
                 unsafe {
                     if search {
-                        block.search_and_run(simd, singly);
+                        block.find_nonzeros(simd, &mut masks);
+                    }
+                    if singly || search && block.skipping_pays::<S>(&masks) {
+                        block.sparse(simd, &masks[..block.rows], &mut ahead);
                     } else {
-                        simd.vectorize(
-                            #[inline(always)]
-                            || block.dense(simd),
-                        );
+                        block.dense(simd);
                     }
                 }
                 row += BLOCK;
             }
             inner += step;
-            if inner >= self.depth {
-                break;
-            }
         }
     }
 
@@ -159,27 +159,10 @@ impl Block {
         }
     }
 
-    #[inline(always)]
-    unsafe fn search_and_run<S: Simd>(self, simd: S, singly: bool) {
-        let mut masks = [0; BLOCK];
-        // SAFETY: passed on from the caller.
-        unsafe {
-            self.find_nonzeros(simd, &mut masks);
-            let nonzeros: u32 = masks[..self.rows].iter().map(|mask| mask.count_ones()).sum();
-            if singly || self.skipping_pays::<S>(nonzeros as usize) {
-                self.sparse(simd, &masks);
-            } else {
-                simd.vectorize(
-                    #[inline(always)]
-                    || self.dense(simd),
-                );
-            }
-        }
-    }
-
     /// Compares costs in multiply-adds. A row has an overhead, and a nonzero a latency.
     #[inline(always)]
-    fn skipping_pays<S: Simd>(self, nonzeros: usize) -> bool {
+    fn skipping_pays<S: Simd>(self, masks: &[u64; BLOCK]) -> bool {
+        let nonzeros = masks.iter().map(|mask| mask.count_ones() as usize).sum::<usize>();
         let vectors = self.lines * LANES / S::f32s::LEN;
         let sparse = (nonzeros + 4 * self.rows) * (vectors + vectors.div_ceil(4)).max(4);
         sparse < self.rows * self.depth * vectors
@@ -218,16 +201,16 @@ impl Block {
     }
 
     #[inline(always)]
-    unsafe fn sparse<S: Simd>(self, simd: S, masks: &[u64; BLOCK]) {
+    unsafe fn sparse<S: Simd>(self, simd: S, masks: &[u64], ahead: &mut Ahead) {
         let mut line = 0;
         while line < self.lines {
             // SAFETY: each panel fits in the lines that are left.
             line += unsafe {
                 match (self.lines - line).min(register_lines::<S>() / 2) {
-                    8.. => self.sparse_panel::<S, 8>(simd, line, masks),
-                    4.. => self.sparse_panel::<S, 4>(simd, line, masks),
-                    2.. => self.sparse_panel::<S, 2>(simd, line, masks),
-                    _ => self.sparse_panel::<S, 1>(simd, line, masks),
+                    8.. => self.sparse_panel::<S, 8>(simd, line, masks, ahead),
+                    4.. => self.sparse_panel::<S, 4>(simd, line, masks, ahead),
+                    2.. => self.sparse_panel::<S, 2>(simd, line, masks, ahead),
+                    _ => self.sparse_panel::<S, 1>(simd, line, masks, ahead),
                 }
             };
         }
@@ -240,26 +223,30 @@ impl Block {
         self,
         simd: S,
         line: usize,
-        masks: &[u64; BLOCK],
+        masks: &[u64],
+        ahead: &mut Ahead,
     ) -> usize {
-        let (masks, mut row) = (&masks[..self.rows], 0);
         // SAFETY: the masks have no bits beyond the depth.
-        unsafe {
-            while 4 * L <= register_lines::<S>()
-                && let Some(&pair) = masks[row..].first_chunk()
-            {
-                self.sparse_pair::<S, L>(simd, row, line, pair);
-                row += 2;
-            }
-            for (row, &(mut mask)) in masks.iter().enumerate().skip(row) {
-                let mut sums = self.begin::<S, 1, L>(simd, row, line);
-                while mask != 0 {
-                    self.add(simd, &mut sums, row, line, mask.trailing_zeros() as usize);
-                    mask &= mask - 1;
+        apart(
+            simd,
+            #[inline(always)]
+            move || unsafe {
+                let (pairs, _) =
+                    if L * LANES < 8 * S::f32s::LEN { masks.as_chunks() } else { (&[][..], masks) };
+                for (i, &pair) in pairs.iter().enumerate() {
+                    self.sparse_pair::<S, L>(simd, 2 * i, line, pair);
                 }
-                self.finish(simd, sums, row, line);
-            }
-        }
+                for (row, &(mut mask)) in masks.iter().enumerate().skip(2 * pairs.len()) {
+                    ahead.fetch();
+                    let mut sums = self.begin::<S, 1, L>(simd, row, line);
+                    while mask != 0 {
+                        self.add(simd, &mut sums, row, line, mask.trailing_zeros() as usize);
+                        mask &= mask - 1;
+                    }
+                    self.finish(simd, sums, row, line);
+                }
+            },
+        );
         L
     }
 
@@ -314,20 +301,28 @@ impl Block {
         simd: S,
         line: usize,
     ) -> usize {
-        let mut row = 0;
-        while row < self.rows {
-            let left = self.rows - row;
-            // SAFETY: each tile fits in the rows that are left.
-            row += unsafe {
-                match left {
-                    // Two tiles of four beat a six and a two.
-                    _ if left >= R && (R, left) != (6, 8) => self.tile::<S, R, L>(simd, row, line),
-                    4.. if R > 4 => self.tile::<S, 4, L>(simd, row, line),
-                    2.. => self.tile::<S, 2, L>(simd, row, line),
-                    _ => self.tile::<S, 1, L>(simd, row, line),
+        apart(
+            simd,
+            #[inline(always)]
+            move || {
+                let mut row = 0;
+                while row < self.rows {
+                    let left = self.rows - row;
+                    // SAFETY: each tile fits in the rows that are left.
+                    row += unsafe {
+                        match left {
+                            // Two tiles of four beat a six and a two.
+                            _ if left >= R && (R, left) != (6, 8) => {
+                                self.tile::<S, R, L>(simd, row, line)
+                            }
+                            4.. if R > 4 => self.tile::<S, 4, L>(simd, row, line),
+                            2.. => self.tile::<S, 2, L>(simd, row, line),
+                            _ => self.tile::<S, 1, L>(simd, row, line),
+                        }
+                    };
                 }
-            };
-        }
+            },
+        );
         L
     }
 

@@ -1,11 +1,17 @@
 //! Outputs against the naive twin, and gradients against its finite differences.
 
+use fearless_simd::Level;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::cases::{self, Random, Rows, assert_close};
 use super::twin::Twin;
-use crate::{Architecture, Batch, Layer, Learner, Network, Optimizer, Part, Scratch, noise};
+use crate::patches::{Patches, Window};
+use crate::plan::Plan;
+use crate::{
+    Architecture, Batch, Conv, Image, Layer, Learner, Network, Optimizer, Part, Pixels, Scratch,
+    noise,
+};
 
 fn twin<'a>(architecture: &'a Architecture, parameters: &[f32], part: Option<Part>) -> Twin<'a> {
     let mut factors = Vec::new();
@@ -43,9 +49,8 @@ fn slopes(
     slopes.collect()
 }
 
-fn check(seed: u64, images: usize, row_counts: &[usize], scratch: &mut Scratch) {
+fn check(seed: u64, architecture: &Architecture, row_counts: &[usize], scratch: &mut Scratch) {
     let rng = &mut cases::random(seed);
-    let architecture = &cases::architecture(rng, images);
     let [online, target] = [(); 2].map(|()| cases::parameters(rng, architecture));
     let counts = [(); 3].map(|()| *row_counts.choose(rng).unwrap());
     let rows = counts.map(|count| Rows::new(rng, architecture, count));
@@ -99,12 +104,54 @@ fn check(seed: u64, images: usize, row_counts: &[usize], scratch: &mut Scratch) 
 
 #[test]
 fn dense_networks_match_the_twin() {
-    let scratch = &mut Scratch::default();
-    (0..80).for_each(|seed| check(seed, 0, &[1, 2, 3, 7, 32, 70], scratch));
+    let (rng, scratch) = (&mut cases::random(0), &mut Scratch::default());
+    for seed in 0..80 {
+        check(seed, &cases::architecture(rng, 0), &[1, 2, 3, 7, 32, 70], scratch);
+    }
+}
+
+#[test]
+fn batches_that_are_summed_by_chunks_match_the_twin() {
+    let plain = cases::dense(9, &[130, 100], &[1, 4]);
+    let full =
+        Architecture { layer_norm: true, noisy: true, shared_output_bias: true, ..plain.clone() };
+    for (seed, architecture, rows, chunks) in [(0, plain, 251, 2), (1, full, 391, 6)] {
+        assert_eq!(Plan::new(&architecture, Level::new()).dense_chunks(rows), Some(chunks));
+        check(seed, &architecture, &[rows], &mut Scratch::default());
+    }
 }
 
 #[test]
 fn convolutions_match_the_twin() {
-    let scratch = &mut Scratch::default();
-    (0..80).for_each(|seed| check(seed, 1 + seed as usize % 3 / 2, &[1, 2, 5, 13], scratch));
+    let (rng, scratch) = (&mut cases::random(1), &mut Scratch::default());
+    for seed in 0..120 {
+        let images = if seed % 3 == 0 { 2 } else { 1 };
+        check(seed, &cases::architecture(rng, images), &[1, 2, 5, 13, 37], scratch);
+    }
+}
+
+#[test]
+fn wide_images_with_repeated_patches_match_the_twin() {
+    let conv = |channels, side, stride| Conv {
+        channels,
+        kernel: [side; 2],
+        stride: [stride; 2],
+        padding: [0; 2],
+    };
+    let convs = vec![conv(32, 8, 4), conv(16, 2, 2), conv(16, 2, 1)];
+    let image = Image { shape: [2, 20, 84], pixels: Pixels::Bytes(1.0 / 255.0), convs };
+    for seed in 0..8 {
+        let (images, layer_norm) = (vec![image.clone()], seed % 2 == 0);
+        let architecture = Architecture { images, layer_norm, ..cases::dense(0, &[8], &[3]) };
+        check(seed, &architecture, &[9, 12], &mut Scratch::default());
+    }
+}
+
+#[test]
+fn equal_patches_are_kept_once() {
+    // Windows of two pixels: (1, 2), (1, 2), (3, 4), then (3, 4), (1, 2), (1, 9).
+    let conv = Conv { channels: 1, kernel: [1, 2], stride: [1, 2], padding: [0; 2] };
+    let (window, mut patches) = (Window::new([1, 1, 6], 1, &conv, true), Patches::default());
+    patches.find(Level::new(), &window, [1, 2, 1, 2, 3, 4, 3, 4, 1, 2, 1, 9].chunks(6));
+    assert_eq!((patches.numbers, patches.origins), (vec![1, 1, 2, 2, 1, 3], vec![0, 4, 10]));
 }

@@ -1,6 +1,7 @@
 //! What a learner's results may and may not depend on.
 
 use super::cases::{self, Rows};
+use crate::pace::{Pace, Way};
 use crate::team::Team;
 use crate::{
     Architecture, Batch, Conv, Image, Inputs, Learner, Network, Optimizer, Part, Pixels, Scratch,
@@ -22,14 +23,14 @@ fn large() -> [Architecture; 3] {
         pixels: Pixels::Bytes(0.01),
         convs: vec![conv(32, 8, 4), conv(24, 3, 1)],
     };
-    let plain = cases::dense(8, &[256, 200], &[1, 4]);
+    let plain = Architecture { noisy: true, ..cases::dense(8, &[256, 200], &[1, 4]) };
     [
         Architecture { images: vec![image], layer_norm: true, ..cases::dense(3, &[64], &[6]) },
         Architecture {
             layer_norm: true,
             noisy: true,
             shared_output_bias: true,
-            ..cases::dense(9000, &[40, 64], &[1, 4])
+            ..cases::dense(2500, &[40, 64], &[1, 4])
         },
         plain,
     ]
@@ -39,7 +40,7 @@ fn large() -> [Architecture; 3] {
 fn advance(learner: &mut Learner, architecture: &Architecture) -> Vec<f32> {
     let (rng, step) = (&mut cases::random(learner.updates()), learner.updates() as usize);
     let rows =
-        [0, 1, 2].map(|pass| Rows::new(rng, architecture, [37, 1, 130, 7][(step + pass) % 4]));
+        [0, 1, 2].map(|pass| Rows::new(rng, architecture, [37, 1, 270, 7][(step + pass) % 4]));
     let [learned, online, target] = [0, 1, 2].map(|pass| rows[pass].inputs());
     let mut out = vec![0.0; target.rows * architecture.output_width()];
     learner.predict(target, &mut out);
@@ -65,13 +66,38 @@ fn state(learner: &Learner) -> (Vec<Vec<u32>>, u64) {
 fn threads_change_no_bit() {
     for architecture in &large() {
         let parameters = cases::parameters(&mut cases::random(0), architecture);
-        let [one, two, three] = [1, 2, 3].map(|threads| {
-            let training = Training { max_grad_norm: Some(1.0), ..cases::training(ADAM, threads) };
-            let mut learner = Learner::new(architecture, training, &parameters);
-            let results: Vec<_> = (0..5).map(|_| advance(&mut learner, architecture)).collect();
-            (results, state(&learner))
+        for level in cases::levels() {
+            let ways = [
+                (1, Way::Alone),
+                (2, Way::Cached),
+                (3, Way::Cached),
+                (2, Way::Streamed),
+                (3, Way::Streamed),
+            ];
+            let [alone, others @ ..] = ways.map(|(threads, way)| {
+                let training =
+                    Training { max_grad_norm: Some(1.0), ..cases::training(ADAM, threads) };
+                let mut learner = Learner::with_level(architecture, training, &parameters, level);
+                learner.pace = Pace::new([way; 3]);
+                let results: Vec<_> = (0..4).map(|_| advance(&mut learner, architecture)).collect();
+                (results, state(&learner))
+            });
+            assert!(others.iter().all(|other| *other == alone), "{level:?} {architecture:?}");
+        }
+    }
+}
+
+#[test]
+fn the_pace_settles_on_the_fastest_way_and_follows_a_change() {
+    let mut pace = Pace::default();
+    for fastest in [Way::Streamed, Way::Alone, Way::Cached] {
+        let right = (0..10_000).filter(|update| {
+            let right = pace.way() == fastest;
+            let interruption = if update % 97 == 0 { 100.0 } else { 0.0 };
+            pace.record(interruption + if right { 1.0 } else { 1.5 });
+            right
         });
-        assert!(one == two && one == three, "{architecture:?}");
+        assert!(right.count() > 8_500, "{fastest:?}");
     }
 }
 

@@ -1,0 +1,71 @@
+//! Choosing by the clock how to use threads. Results do not depend on the choice.
+//!
+//! Cores that share no cache, or that other programs keep busy, can make two threads slower than
+//! one, and a virtual machine's cores move about. So the learner times the way that it is using,
+//! and now and then tries another.
+
+/// Updates in a trial. The first, which moves the data between caches, does not count.
+const TRIAL: u32 = 4;
+/// The fewest and the most updates between trials. The wait doubles each time a trial loses.
+const WAITS: [u32; 2] = [12, 384];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// One thread.
+    Alone,
+    /// Threads that pass data through their caches.
+    Cached,
+    /// Threads that pass data through memory. Between cores that share no cache, that is five times
+    /// as fast as overwriting what the other has read.
+    Streamed,
+}
+
+pub struct Pace {
+    /// The way in use, the next to try, and the one after.
+    ways: [Way; 3],
+    wait: u32,
+    /// Updates since the last trial.
+    count: u32,
+    /// The recent cost of the way in use.
+    usual: f64,
+    /// The total cost of this trial.
+    trial: f64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self::new([Way::Cached, Way::Streamed, Way::Alone])
+    }
+}
+
+impl Pace {
+    pub fn new(ways: [Way; 3]) -> Self {
+        Self { ways, wait: WAITS[0], count: 0, usual: 0.0, trial: 0.0 }
+    }
+
+    /// The way to make the next update.
+    pub fn way(&self) -> Way {
+        self.ways[usize::from(self.count >= self.wait)]
+    }
+
+    /// Takes that update's time per unit of work.
+    pub fn record(&mut self, cost: f64) {
+        self.count += 1;
+        if self.count <= self.wait {
+            // One interruption says little, so its effect is capped.
+            let cost = if self.count <= 2 { cost } else { cost.min(2.0 * self.usual) };
+            self.usual += (cost - self.usual) / f64::from((self.count - 1).clamp(1, 8));
+        } else if self.count > self.wait + 1 {
+            self.trial += cost;
+        }
+        if self.count == self.wait + TRIAL {
+            let [used, tried, other] = self.ways;
+            let (ways, wait) = if self.trial / f64::from(TRIAL - 1) < self.usual {
+                ([tried, other, used], WAITS[0])
+            } else {
+                ([used, other, tried], WAITS[1].min(2 * self.wait))
+            };
+            *self = Self { wait, ..Self::new(ways) };
+        }
+    }
+}
