@@ -81,7 +81,7 @@ class Game(Source):
             "max_num_frames_per_episode": self._frames if limit is None else MOST_FRAMES,
         }
         env = Emulator(settings, drawn=purpose == "watch")
-        opened = Vector(env, None, owned=[])
+        opened = Vector(env, None)
         opened.emulator, opened.time_limit = True, limit
         return opened
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 from gymnasium.utils import EzPickle
-from gymnasium.vector import AsyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from swiftq._lanes import layers
 
@@ -21,8 +21,10 @@ def faithful_copy(env: Any) -> Any | None:
     originals = list(layers(env))
     if not all(_can_be_copied(layer, originals) for layer in originals):
         return None
+    # The functions that made its lanes are spent, and may be a generator, which has no copy.
+    spent = {id(layer.env_fns): () for layer in originals if isinstance(layer, SyncVectorEnv)}
     try:
-        twin = copy.deepcopy(env)
+        twin = copy.deepcopy(env, spent)
     except Exception:
         # Sockets, locks and open files refuse, each in its own way.
         return None

@@ -1,6 +1,5 @@
 """Gymnasium environments, opened for the extension to step."""
 
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -48,16 +47,16 @@ class Lane(NamedTuple):
 
 
 class Opened:
-    """Environments in use. Those that are `owned` are closed with this object."""
+    """Environments in use. The extension holds this object for as long as it steps them."""
 
-    def __init__(self, env: Any, action_space: gym.Space[Any], owned: list[Any]) -> None:
+    source: object = None
+
+    def __init__(self, env: Any, action_space: gym.Space[Any]) -> None:
         self.env = env
         usual = np.int8 if isinstance(action_space, gym.spaces.MultiBinary) else np.int64
         takes_arrays = isinstance(env, VectorEnv) or action_space.shape != ()
         differs = takes_arrays and action_space.dtype != usual
         self.action_dtype = action_space.dtype if differs else None
-        for each in owned:
-            weakref.finalize(self, each.close)
 
     def render(self) -> Any:
         """The first lane's picture as RGB bytes, or None if it has none."""
@@ -78,16 +77,16 @@ class Opened:
 class Singles(Opened):
     """One environment for each lane."""
 
-    def __init__(self, envs: list[Any], limit: int | None, owned: list[Any]) -> None:
-        super().__init__(envs[0], envs[0].action_space, owned)
-        self.lanes = [_lane(env, limit, ours=bool(owned)) for env in envs]
+    def __init__(self, envs: list[Any], limit: int | None, ours: bool) -> None:
+        self.lanes = [_lane(env, limit, ours) for env in envs]
+        super().__init__(self.lanes[0].env, envs[0].action_space)
 
 
 class Vector(Opened):
     """A vector environment."""
 
-    def __init__(self, env: Any, limit: int | None, owned: list[Any]) -> None:
-        super().__init__(env, env.single_action_space, owned)
+    def __init__(self, env: Any, limit: int | None) -> None:
+        super().__init__(env, env.single_action_space)
         # Environments of one class share their metadata, so the attribute is the better witness.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
@@ -104,15 +103,18 @@ class Vector(Opened):
             _check_reachable(self.time_limit, env)
 
 
-def open_lanes(envs: list[Any], limit: int | None, owned: bool) -> Opened:
-    """Opens one vector environment, or any number of single ones."""
-    first, to_close = envs[0], envs if owned else []
+def open_lanes(envs: list[Any], limit: int | None, ours: bool) -> Opened:
+    """Opens one vector environment, or any number of single ones.
+
+    Those that are `ours`, which no user will look at, lose their redundant wrappers.
+    """
+    first = envs[0]
     if type(first) is SyncVectorEnv:
         # Its batching would only cost time, and would cast bad observations before they are seen.
-        return Singles(first.envs, limit, to_close)
+        return Singles(first.envs, limit, ours)
     if isinstance(first, VectorEnv):
-        return Vector(first, limit, to_close)
-    return Singles(envs, limit, to_close)
+        return Vector(first, limit)
+    return Singles(envs, limit, ours)
 
 
 def _lane(env: Any, limit: int | None, ours: bool) -> Lane:

@@ -1,7 +1,7 @@
 """What a user may give as an environment, as sources of lanes for the extension."""
 
-import contextlib
 import difflib
+import functools
 import importlib
 import os
 import sys
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from swiftq._copies import Watch, faithful_copy
@@ -67,10 +67,10 @@ class Given(Source):
         self, purpose: str, lanes: int, limit: int | None, atari: AtariProtocol | None
     ) -> Opened | None:
         if purpose == "train":
-            return open_lanes([self._env], limit, owned=False)
+            return open_lanes([self._env], limit, ours=False)
         # A copy is never closed: it may hold the number of a connection that the original uses.
         twin = faithful_copy(self._env) if self._copies else None
-        return None if twin is None else open_lanes([twin], limit, owned=False)
+        return None if twin is None else open_lanes([twin], limit, ours=False)
 
     def pause(self) -> None:
         self._watch.pause()
@@ -84,39 +84,33 @@ class Made(Source):
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self._make = make
-        first = _checked(make(), "the function returned")
-        self._spare = [first]
-        self._close_spare = weakref.finalize(self, first.close)
-        self._made = weakref.WeakValueDictionary({id(first.unwrapped): first.unwrapped})
-        self.describe(first)
+        # The first also shows the spaces, so the function is called no more often than it must be.
+        self._training = [_checked(make(), "the function returned")]
+        weakref.finalize(self, _close_all, self._training)
+        self.describe(self._training[0])
 
     def open(
         self, purpose: str, lanes: int, limit: int | None, atari: AtariProtocol | None
     ) -> Opened | None:
-        envs = []
-        if purpose == "train" and self._close_spare.detach():
-            envs.append(self._spare.pop())
-        with contextlib.ExitStack() as unless_opened:
-            while len(envs) < (1 if self.fixed_lanes else lanes):
-                env = self._another(purpose, limit)
-                if env is None:
-                    return None
-                unless_opened.callback(env.close)
+        envs = self._training if purpose == "train" else []
+        count = 1 if self.fixed_lanes else lanes
+        while len(envs) < count:
+            env = _checked(self._make(), "the function returned")
+            if all(env.unwrapped is not other.unwrapped for other in self._training):
                 envs.append(env)
-            unless_opened.pop_all()
-        return open_lanes(envs, limit, owned=True)
-
-    def _another(self, purpose: str, limit: int | None) -> Any | None:
-        env = _checked(self._make(), "the function returned")
-        if id(env.unwrapped) not in self._made:
-            self._made[id(env.unwrapped)] = env.unwrapped
-            return env
-        if purpose == "train":
-            raise InputError(
-                "the function returned the same environment twice; make a new one in each call, "
-                "or pass the environment itself"
-            )
-        return None
+            elif purpose == "train":
+                raise InputError(
+                    "the function returned the same environment twice; make a new one in each "
+                    "call, or pass the environment itself"
+                )
+            else:
+                return None
+        opened = open_lanes(envs[:count], limit, ours=True)
+        # Whoever holds the lanes keeps them open.
+        opened.source = self
+        if purpose != "train":
+            weakref.finalize(opened, _close_all, envs)
+        return opened
 
 
 class Registered(Made):
@@ -131,15 +125,19 @@ class Registered(Made):
     ) -> Opened | None:
         if purpose == "train" and limit is None:
             return super().open(purpose, lanes, limit, atari)
-        maker = self._spec.entry_point
-        maker = load_env_creator(maker) if isinstance(maker, str) else maker
-        modes = getattr(maker, "metadata", {"render_modes": ["rgb_array"]}).get("render_modes", ())
+        modes = self._training[0].metadata.get("render_modes", ())
         drawn = purpose == "watch" and "rgb_array" in modes
         extra: dict[str, Any] = {"render_mode": "rgb_array"} if drawn else {}
-        envs = [
-            gym.make(self._spec, limit, disable_env_checker=True, **extra) for _ in range(lanes)
-        ]
-        return open_lanes(envs, limit, owned=True)
+        make = functools.partial(gym.make, self._spec, limit, disable_env_checker=True, **extra)
+        envs = [make() for _ in range(lanes)]
+        opened = open_lanes(envs, limit, ours=True)
+        weakref.finalize(opened, _close_all, envs)
+        return opened
+
+
+def _close_all(envs: list[Any]) -> None:
+    for env in envs:
+        env.close()
 
 
 def from_object(env: Any, copies: bool) -> Source:

@@ -34,6 +34,14 @@ pub(crate) struct Agent {
     warned: Mutex<Vec<Discriminant<Finding>>>,
 }
 
+struct Held<'a>(&'a AtomicUsize);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+}
+
 impl Agent {
     fn wrap(py: Python<'_>, mut agent: swiftq::Agent, env: Option<Environment>) -> Result<Self> {
         agent.set_interrupt(Arc::new(learn::check_signals));
@@ -65,9 +73,8 @@ impl Agent {
         }
         let mut agent = self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
         self.holder.store(thread, Ordering::Relaxed);
-        let result = work(&mut agent);
-        self.holder.store(0, Ordering::Relaxed);
-        result
+        let _held = Held(&self.holder);
+        work(&mut agent)
     }
 
     /// [`with`](Self::with), without the GIL.

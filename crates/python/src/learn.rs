@@ -108,8 +108,9 @@ impl Slices<'_> {
                 }
                 learned
             };
+            let paused = python.map(|source| source.call_method0("pause")).transpose();
             learned?;
-            python.map(|source| source.call_method0("pause")).transpose()?;
+            paused?;
             Ok(stopped_by)
         })
     }

@@ -1,0 +1,129 @@
+"""Atari games on the real emulator."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from ale_py.vector_env import AtariVectorEnv
+from PIL import Image
+
+import swiftq
+from swiftq import _atari
+
+# A network so small that the emulator is all the cost.
+TINY = {"convs": ["2x8/8"], "net_arch": [4], "seed": 0, "n_envs": 1, "buffer_size": 2000}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The seeds and actions that reach the emulator."""
+    made = []
+    for name in ("reset", "send"):
+
+        def spy(self, *args, name=name, real=getattr(AtariVectorEnv, name), **options):
+            made.append(options["seed"] if name == "reset" else args[0].copy())
+            return real(self, *args, **options)
+
+        monkeypatch.setattr(AtariVectorEnv, name, spy)
+    return made
+
+
+def replay(game, calls, **options):
+    """The same game in an emulator that stacks its own frames and ends at game over."""
+    seed, *actions = calls
+    env = AtariVectorEnv(game, 1, reward_clipping=False, use_fire_reset=False, **options)
+    obs, info = env.reset(seed=seed)
+    for action in actions:
+        before, (obs, reward, terminated, _, info) = obs, env.step(action)
+        yield before[0], action[0], reward[0], info["lives"][0], terminated[0]
+
+
+def test_the_policy_acts_on_the_emulators_own_frames(calls):
+    agent = swiftq.Agent("ALE/MsPacman-v5", seed=SEED, init="lecun", dueling=False)
+    scores = agent.evaluate(1, epsilon=0, max_steps=150)
+    steps = list(replay("ms_pacman", calls, repeat_action_probability=0.25))
+    # The emulator pads a first stack with black, where swiftq repeats the first frame.
+    stacks, actions = (np.array([step[field] for step in steps[3:]]) for field in (0, 1))
+    assert len(set(actions)) > 1
+    assert agent.predict(stacks).tolist() == actions.tolist()
+    assert scores.returns == [sum(step[2] for step in steps)]
+
+
+def test_three_lives_are_one_episode_with_its_true_score(calls):
+    agent = swiftq.Agent("ALE/MsPacman-v5", "nature", **TINY, learning_starts=1500, log_interval=1)
+    agent.learn(2000, lambda agent: agent.progress["episodes"] == 0)
+    _, _, rewards, lives, over = zip(*replay("ms_pacman", calls), strict=True)
+    assert (set(lives), over.index(True) + 1) == ({3, 2, 1, 0}, agent.steps)
+    last, first_life = agent.progress, rewards[: lives.index(2) + 1]
+    assert (last["episodes"], last["episode_return"]) == (1, sum(rewards))
+    # What is learned from is clipped, and ends with the first life.
+    clipped = sum(0.99**step * min(reward, 1) for step, reward in enumerate(first_life))
+    assert sum(rewards) > sum(first_life) >= 10
+    assert last["discounted_return"] == pytest.approx(clipped, rel=1e-4)
+
+
+def test_a_brief_real_training_repeats_and_resumes(tmp_path):
+    options = {"seed": 0, "steps": 160, "learning_starts": 100, "buffer_size": 1000, "n_envs": 2}
+    first, second = (swiftq.Agent("ALE/Pong-v5", "nature-double", **options) for _ in "ab")
+    stack = np.random.default_rng(0).integers(0, 256, (4, 84, 84), np.uint8)
+    untrained = first.q_values(stack)
+    np.testing.assert_array_equal(
+        first.learn(160).q_values(stack), second.learn(160).q_values(stack)
+    )
+    assert (first.q_values(stack) != untrained).any()
+    assert first.progress["updates"] == 15
+    assert first.policy.protocol["atari"] == {"sticky_actions": 0, "noop_max": 30}
+    first.checkpoint(tmp_path)
+    assert swiftq.resume(tmp_path).learn(8).progress["updates"] == 17
+
+
+def test_a_time_limit_counts_steps():
+    agent = swiftq.Agent("ALE/Pong-v5", **TINY, max_episode_steps=20).learn(60)
+    assert (agent.progress["episodes"], agent.progress["recent_length"]) == (3, 20)
+
+
+def test_learning_goes_on_after_an_interrupted_step(monkeypatch):
+    def interrupted(self):
+        raise KeyboardInterrupt
+
+    agent = swiftq.Agent("ALE/Pong-v5", **TINY)
+    with monkeypatch.context() as patch:
+        patch.setattr(_atari.Emulator, "recv", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            agent.learn(10)
+    assert agent.learn(10).steps == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "sticky"),
+    [
+        ("ALE/Pong-v5", {}, 0.25),
+        ("ALE/Pong-v5", {"preset": "nature"}, 0),
+        ("ALE/Pong-v5", {"preset": "nature", "sticky_actions": 0.1}, 0.1),
+        ("PongNoFrameskip-v4", {}, 0),
+    ],
+)
+def test_sticky_actions_come_from_the_option_the_preset_or_the_id(name, options, sticky):
+    assert swiftq.Agent(name, buffer_size=1000, **options).settings["sticky_actions"] == sticky
+
+
+def test_an_id_with_a_random_frame_skip_is_refused():
+    with pytest.raises(swiftq.InputError, match="use `ALE/Pong-v5`"):
+        swiftq.Agent("Pong-v4")
+
+
+def test_without_the_emulator_the_error_gives_the_install_command():
+    code = "import sys, swiftq; sys.modules['ale_py'] = None; swiftq.Agent('ALE/Pong-v5')"
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert 'pip install ".[atari]"' in errors
+
+
+def test_watch_draws_the_game_in_colour(tmp_path):
+    swiftq.Agent("ALE/Pong-v5", **TINY, max_episode_steps=20).save(tmp_path / "policy")
+    command = [sys.executable, "-m", "swiftq", "watch", "policy", "--gif", "pong.gif"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    with Image.open(tmp_path / "pong.gif") as gif:
+        gif.seek(5)
+        red, green, blue = gif.convert("RGB").getpixel((gif.width // 3, gif.height // 2))
+    assert red > green > blue
