@@ -42,8 +42,9 @@ class Bandit(gym.Env):
 
 
 class Fork(gym.Env):
-    """Two states in turn, cut after `length` steps. Action `a` pays `a + 1`, and each state forbids one.
+    """Two states in turn, cut after `length` steps. Each forbids one action.
 
+    Action `a` pays `a + 1`.
     With gamma 0.5 the best values are 2 + v1 / 2 and 3 + v0 / 2: 14/3 and 16/3.
     """
 

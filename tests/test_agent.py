@@ -108,14 +108,14 @@ def test_a_callback_can_use_and_stop_the_agent_without_changing_the_run(tmp_path
 
 def test_using_the_agent_from_its_own_environment_is_explained():
     agent = swiftq.Agent(Bandit(pay=lambda _: agent.predict(0)))
-    with pytest.raises(RuntimeError, match="agent.policy"):
+    with pytest.raises(RuntimeError, match=r"agent\.policy"):
         agent.learn(10)
     assert agent.steps == 0
 
 
 def test_lanes_do_not_change_the_count_of_updates():
     agents = [swiftq.Agent("CartPole-v1", "dqn", n_envs=lanes).learn(3200) for lanes in (1, 8)]
-    assert [agent.progress["updates"] for agent in agents] == [775, 775]
+    assert [agent.updates for agent in agents] == [775, 775]
 
 
 def test_act_and_observe_reach_the_exact_values():
@@ -188,7 +188,7 @@ def test_a_resumed_agent_keeps_its_schedule_and_replay(tmp_path):
     assert resumed.progress["epsilon"] == pytest.approx(0.55)
     assert resumed.metrics == agent.metrics
     np.testing.assert_array_equal(cartpole_values(resumed), cartpole_values(agent))
-    assert resumed.learn(4).progress["updates"] == agent.progress["updates"] + 1
+    assert resumed.learn(4).updates == agent.updates + 1
     with pytest.raises(swiftq.InputError, match="checkpoint is for observations"):
         swiftq.resume(tmp_path, Chain())
 
@@ -226,8 +226,10 @@ def test_agents_travel_between_processes(method):
 
 
 def test_a_saved_policy_runs_without_gymnasium(tmp_path):
-    swiftq.Agent("CartPole-v1").save(tmp_path / "policy")
-    code = "import sys, swiftq; swiftq.load('policy').predict([0] * 4); print('gymnasium' in sys.modules)"
+    swiftq.Agent("CartPole-v1").save(tmp_path / "p")
+    code = (
+        "import sys, swiftq; swiftq.load('p').predict([0] * 4); print('gymnasium' in sys.modules)"
+    )
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
     )

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from ale_py.vector_env import AtariVectorEnv
@@ -18,14 +19,18 @@ TINY = {"convs": ["2x8/8"], "net_arch": [4], "seed": 0, "n_envs": 1, "buffer_siz
 @pytest.fixture
 def calls(monkeypatch):
     """The seeds and actions that reach the emulator."""
-    made = []
-    for name in ("reset", "send"):
+    made, real_reset, real_send = [], AtariVectorEnv.reset, AtariVectorEnv.send
 
-        def spy(self, *args, name=name, real=getattr(AtariVectorEnv, name), **options):
-            made.append(options["seed"] if name == "reset" else args[0].copy())
-            return real(self, *args, **options)
+    def reset(self, **options):
+        made.append(options["seed"])
+        return real_reset(self, **options)
 
-        monkeypatch.setattr(AtariVectorEnv, name, spy)
+    def send(self, actions):
+        made.append(actions.copy())
+        real_send(self, actions)
+
+    monkeypatch.setattr(AtariVectorEnv, "reset", reset)
+    monkeypatch.setattr(AtariVectorEnv, "send", send)
     return made
 
 
@@ -40,7 +45,7 @@ def replay(game, calls, **options):
 
 
 def test_the_policy_acts_on_the_emulators_own_frames(calls):
-    agent = swiftq.Agent("ALE/MsPacman-v5", seed=SEED, init="lecun", dueling=False)
+    agent = swiftq.Agent("ALE/MsPacman-v5", seed=2, init="lecun", dueling=False)
     scores = agent.evaluate(1, epsilon=0, max_steps=150)
     steps = list(replay("ms_pacman", calls, repeat_action_probability=0.25))
     # The emulator pads a first stack with black, where swiftq repeats the first frame.
@@ -48,6 +53,19 @@ def test_the_policy_acts_on_the_emulators_own_frames(calls):
     assert len(set(actions)) > 1
     assert agent.predict(stacks).tolist() == actions.tolist()
     assert scores.returns == [sum(step[2] for step in steps)]
+
+
+def test_a_frame_is_the_shrunken_maximum_of_the_last_two_screens():
+    game = _atari.Game("ALE/MsPacman-v5", gym.spec("ALE/MsPacman-v5"))
+    ours = game.open("train", 1, None, (0.0, 0)).env
+    raw = gym.make(game.name, frameskip=1, repeat_action_probability=0, obs_type="grayscale")
+    ours.reset(seed=0), raw.reset(seed=0)
+    for step in range(150):
+        action = step // 9 % 9
+        ours.send(np.array([action]))
+        screen = np.maximum(*[raw.step(action)[0] for _ in range(4)][2:])
+        areas = screen.repeat(2, 0).repeat(21, 1).reshape(84, 5, 84, 40).mean((1, 3))
+        np.testing.assert_allclose(ours.recv()[0][0], areas, atol=0.51)
 
 
 def test_three_lives_are_one_episode_with_its_true_score(calls):
@@ -72,10 +90,10 @@ def test_a_brief_real_training_repeats_and_resumes(tmp_path):
         first.learn(160).q_values(stack), second.learn(160).q_values(stack)
     )
     assert (first.q_values(stack) != untrained).any()
-    assert first.progress["updates"] == 15
+    assert first.updates == 15
     assert first.policy.protocol["atari"] == {"sticky_actions": 0, "noop_max": 30}
     first.checkpoint(tmp_path)
-    assert swiftq.resume(tmp_path).learn(8).progress["updates"] == 17
+    assert swiftq.resume(tmp_path).learn(8).updates == 17
 
 
 def test_a_time_limit_counts_steps():

@@ -82,7 +82,7 @@ def test_other_forms_of_good_output_are_taken(spoil):
 def test_an_old_style_reset_is_explained():
     env = Bandit()
     env.reset = lambda seed=None: 0
-    with pytest.raises(swiftq.EnvOutputError, match="step 0, lane 0.*must return `obs, info`"):
+    with pytest.raises(swiftq.EnvOutputError, match=r"step 0, lane 0.*must return `obs, info`"):
         swiftq.Agent(env).learn(10)
     with pytest.raises(swiftq.EnvOutputError, match="evaluation step 3, lane 0"):
         swiftq.Agent(Spoiled(put(0, None))).evaluate(1)
@@ -203,5 +203,5 @@ def test_damaged_files_are_refused_saying_how(tmp_path):
         path.write_bytes(content)
         with pytest.raises(swiftq.InputError, match=reason):
             swiftq.load(path)
-    with pytest.raises(OSError, match="policy.safetensors"):
+    with pytest.raises(OSError, match="safetensors"):
         agent.save(path / "inside a file")

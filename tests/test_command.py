@@ -87,7 +87,7 @@ def test_a_module_is_imported_only_when_the_user_names_it(run, tmp_path, monkeyp
     run("watch run --env mine:Mine-v0 --gif mine.gif")
     with Image.open(tmp_path / "mine.gif") as gif:
         gif.seek(3)
-        assert gif.convert("RGB").getpixel((1, 1)) == (240, 0, 0)
+        assert gif.convert("RGB").getpixel((gif.width // 2, gif.height // 2)) == (240, 0, 0)
 
 
 def test_a_failing_environment_shows_its_traceback_and_leaves_a_checkpoint(run):

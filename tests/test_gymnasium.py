@@ -242,4 +242,4 @@ def test_one_environment_cannot_fill_several_lanes():
 def test_minatar_gets_a_small_network():
     agent = swiftq.Agent("MinAtar/Breakout-v1", seed=0, steps=1000).learn(1000)
     assert (agent.settings["convs"], agent.settings["frame_stack"]) == (["16x3/1"], 1)
-    assert agent.progress["updates"] > 0
+    assert agent.updates > 0

@@ -298,6 +298,12 @@ impl Agent {
         self.with(py, |agent| Ok(agent.steps()))
     }
 
+    /// The updates made so far.
+    #[getter]
+    fn updates(&self, py: Python<'_>) -> Result<u64> {
+        self.with(py, |agent| Ok(agent.progress().updates))
+    }
+
     /// How the run stood at regular steps, as a list of dicts.
     #[getter]
     fn metrics<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
