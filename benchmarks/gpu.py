@@ -16,16 +16,8 @@ from workloads import LEARNERS, Learner
 
 HERE = Path(__file__).resolve().parent
 UPDATES = ["small", "lander", "lander:1024", "minatar", "atari", "atari:256"]
-COLUMNS = [
-    "Network",
-    "Batch",
-    "swiftq, GPU",
-    "PyTorch, eager",
-    "PyTorch, CUDA graph",
-    "swiftq, one CPU core",
-    "One action, GPU",
-    "One action, CPU",
-]
+UPDATE = "microseconds_per_update"
+FORWARD = "microseconds_per_forward"
 
 
 def run(*command: object) -> dict[str, Any]:
@@ -79,37 +71,38 @@ def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_updates(cases: list[tuple[str, int]], examples: Path, threads: int) -> None:
-    for index, (name, batch) in enumerate(cases):
+def print_updates(args: argparse.Namespace) -> None:
+    examples = args.examples.resolve() if args.examples else build_examples()
+    for index, (name, batch) in enumerate(args.updates):
         learner = LEARNERS[name]
         clip = [learner.max_grad_norm] if learner.max_grad_norm else []
         gpu = run(examples / "time_update", architecture(learner), batch, *clip)
+        cpu = run(examples / "update", name, "--batch", batch)
+        times = {"swiftq, GPU": gpu[UPDATE], "swiftq, one CPU core": cpu[UPDATE]}
+        if not args.no_peers:
+            peer = ("torch_cuda.py", args.threads, name, "--batch", batch)
+            times["PyTorch, eager"] = script(*peer)[UPDATE]
+            times["PyTorch, CUDA graph"] = script(*peer, "--graph")[UPDATE]
+        times |= {"One action, GPU": gpu[FORWARD], "One action, CPU": cpu[FORWARD]}
         if index == 0:
             software = ", a software adapter" if gpu["software"] else ""
             print(f"Microseconds on {gpu['adapter']}{software}\n")
-            print_row(COLUMNS)
-            print_row(["---"] * len(COLUMNS))
-        eager = script("torch_cuda.py", threads, name, "--batch", batch)
-        graph = script("torch_cuda.py", threads, name, "--batch", batch, "--graph")
-        cpu = run(examples / "update", name, "--batch", batch)
-        times = [row["microseconds_per_update"] for row in (gpu, eager, graph, cpu)]
-        times += [row["microseconds_per_forward"] for row in (gpu, cpu)]
-        cells = [f"{time:,.0f}" if time >= 10 else f"{time:.1f}" for time in times]
+            print_row(["Network", "Batch", *times])
+            print_row(["---"] * (2 + len(times)))
+        cells = [f"{time:,.{1 if time < 10 else 0}f}" for time in times.values()]
         print_row([name, str(batch), *cells])
 
 
-def print_training(steps: int, threads: int) -> None:
-    ours, theirs = (
-        script(name, threads, "atari", *arguments)["steps_per_second"]
-        for name, arguments in [
-            ("swiftq_train.py", ["--device", "gpu", "--steps", steps]),
-            ("torch_cuda.py", ["--sb3-steps", steps]),
-        ]
-    )
-    print(
-        f"\nThe atari workload, in steps a second: swiftq {ours:,.0f},"
-        f" Stable-Baselines3 {theirs:,.0f} ({ours / theirs:.1f}x)"
-    )
+def print_training(args: argparse.Namespace) -> None:
+    def rate(name: str, *arguments: object) -> float:
+        result = script(name, args.threads, "atari", *arguments)
+        return float(result["steps_per_second"])
+
+    ours = rate("swiftq_train.py", "--device", "gpu", "--steps", args.steps)
+    print(f"\nThe atari workload in swiftq: {ours:,.0f} steps a second", flush=True)
+    if not args.no_peers:
+        theirs = rate("torch_cuda.py", "--sb3-steps", args.steps)
+        print(f"In Stable-Baselines3: {theirs:,.0f} (a ratio of {ours / theirs:.1f})")
 
 
 def build_examples() -> Path:
@@ -146,12 +139,12 @@ def main() -> None:
         type=Path,
         help="a folder with the programs time_update and update (default: build them)",
     )
+    parser.add_argument("--no-peers", action="store_true", help="time swiftq alone")
     args = parser.parse_args()
     if args.updates:
-        examples = args.examples.resolve() if args.examples else build_examples()
-        print_updates(args.updates, examples, args.threads)
+        print_updates(args)
     if args.steps:
-        print_training(args.steps, args.threads)
+        print_training(args)
 
 
 if __name__ == "__main__":

@@ -89,9 +89,7 @@ def time_sb3(steps: int, threads: int) -> None:
 def main() -> None:
     parser = harness.argument_parser(__doc__, LEARNERS)
     parser.add_argument("--graph", action="store_true", help="replay a CUDA graph")
-    parser.add_argument(
-        "--batch", type=harness.positive_int, help="default: the workload's"
-    )
+    parser.add_argument("--batch", type=harness.positive_int, help="default: the workload's")
     parser.add_argument(
         "--sb3-steps",
         type=harness.positive_int,

@@ -9,7 +9,7 @@ use wgpu::Buffer;
 use crate::Error;
 use crate::device::Gpu;
 
-/// Threads in a workgroup of any shader but the matrix product.
+/// The most threads in a workgroup.
 pub(crate) const THREADS: usize = 256;
 
 /// The longest run of workgroups that is not folded. A folded grid may have a few to spare.
