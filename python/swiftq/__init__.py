@@ -5,6 +5,7 @@ print(agent.evaluate(100).mean)
 agent.save("policy.safetensors")
 """
 
+from swiftq._compare import compare
 from swiftq._records import Evaluation, Solution, Transition
 from swiftq._swiftq import (
     MDP,
@@ -33,6 +34,7 @@ __all__ = [
     "Solution",
     "Transition",
     "__version__",
+    "compare",
     "load",
     "resume",
 ]

@@ -1,6 +1,7 @@
 """The `swiftq` command: the Rust one, with Gymnasium's environments added."""
 
 import contextlib
+import os
 import signal
 import sys
 
@@ -29,3 +30,10 @@ def stop_on_signals() -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
+
+
+def own_process() -> tuple[list[str], dict[str, str]]:
+    """The words and variables that start the command anew, finding the modules that this finds."""
+    path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
+    # A file in the working folder must not take the place of a module of the same name.
+    return [sys.executable, "-m", "swiftq"], {"PYTHONPATH": path, "PYTHONSAFEPATH": "1"}

@@ -200,3 +200,11 @@ def resume(path: _Path, env: _Env | None = None, **changes: Any) -> Agent:
     """Continues from a checkpoint, on `env` or on the environment that it names."""
 
 def run_command(arguments: list[str]) -> int: ...
+def run_comparison(
+    envs: list[str],
+    presets: list[str],
+    vary: list[tuple[str, list[Any]]],
+    options: dict[str, Any],
+    running: tuple[int, list[float], int | None, str | None],
+    out: _Path,
+) -> dict[str, Any]: ...

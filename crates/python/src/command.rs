@@ -1,21 +1,26 @@
 //! The library's command, hosted by Python.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use swiftq::Error;
-use swiftq::cli::{self, Host};
+use swiftq::cli::{self, Files, Host};
 use swiftq::env::EnvSource;
 use swiftq::run::Interrupt;
 
+use crate::error::Failure;
 use crate::gym::Environment;
 use crate::learn::check_signals;
 
-struct Interpreter {
-    executable: OsString,
+pub(crate) struct Interpreter {
+    /// Whether this is the command, and not a call from a program that has its own handlers.
+    pub(crate) owns_signals: bool,
 }
 
 impl Host for Interpreter {
@@ -25,9 +30,11 @@ impl Host for Interpreter {
 
     fn interrupt(&self) -> Interrupt {
         // Where a handler is not allowed, the signal is a kill, which a run folder survives.
-        let _ = Python::attach(|py| {
-            py.import("swiftq._command")?.call_method0("stop_on_signals").map(drop)
-        });
+        if self.owns_signals {
+            let _ = Python::attach(|py| {
+                py.import("swiftq._command")?.call_method0("stop_on_signals").map(drop)
+            });
+        }
         let asked = AtomicBool::new(false);
         Arc::new(move || {
             if asked.load(Ordering::Relaxed) {
@@ -38,16 +45,52 @@ impl Host for Interpreter {
     }
 
     fn process(&self) -> swiftq::Result<Command> {
-        let mut command = Command::new(&self.executable);
-        // A file in the working folder must not take the place of a module of the same name.
-        command.args(["-m", "swiftq"]).env("PYTHONSAFEPATH", "1");
+        let described = Python::attach(|py| {
+            py.import("swiftq._command")?.call_method0("own_process")?.extract()
+        });
+        let (words, variables): (Vec<OsString>, HashMap<OsString, OsString>) =
+            described.map_err(Failure::Python)?;
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).envs(variables);
         Ok(command)
+    }
+
+    fn run_remotely(
+        &self,
+        address: &str,
+        jobs: &[String],
+        done: &mut dyn FnMut(usize, Result<Files, String>) -> swiftq::Result<()>,
+    ) -> swiftq::Result<()> {
+        let _ = self.interrupt();
+        Python::attach(|py| {
+            let mut collect = || -> Result<(), Failure> {
+                for end in
+                    py.import("swiftq._ray")?.call_method1("run", (address, jobs))?.try_iter()?
+                {
+                    let (index, result): (usize, Bound<'_, PyAny>) = end?.extract()?;
+                    let result = if result.is_instance_of::<PyString>() {
+                        Err(result.extract()?)
+                    } else {
+                        Ok(result.extract()?)
+                    };
+                    done(index, result)?;
+                }
+                Ok(())
+            };
+            collect().map_err(|failure| match failure {
+                // Ray answers a signal with an exception of its own making.
+                Failure::Python(error) if error.is_instance_of::<PyKeyboardInterrupt>(py) => {
+                    Error::Interrupted
+                }
+                other => other.into(),
+            })
+        })
     }
 }
 
 /// Runs the command, and gives its exit status.
 #[pyfunction]
-pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
-    let host = Interpreter { executable: py.import("sys")?.getattr("executable")?.extract()? };
-    Ok(py.detach(|| cli::run(arguments, &host)))
+pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    let host = Interpreter { owns_signals: true };
+    py.detach(|| cli::run(arguments, &host))
 }

@@ -3,6 +3,7 @@
 
 mod agent;
 mod command;
+mod compare;
 mod convert;
 mod error;
 mod gym;
@@ -25,6 +26,7 @@ fn _swiftq(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(agent::resume, module)?)?;
     module.add_function(wrap_pyfunction!(policy::load, module)?)?;
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(compare::run_comparison, module)?)?;
     module.add("InputError", py.get_type::<error::InputError>())?;
     module.add("EnvOutputError", py.get_type::<error::EnvOutputError>())?;
     module.add("DivergedError", py.get_type::<error::DivergedError>())?;

@@ -21,15 +21,17 @@ pub(crate) fn options(
         options.set("preset", preset)?;
     }
     for (name, given) in keywords.into_iter().flatten().filter(|(_, given)| !given.is_none()) {
-        let value = if is_sequence(&given) {
-            let items = given.try_iter()?.map(|item| Ok(value(&item?)));
-            Value::Array(items.collect::<Result<_>>()?)
-        } else {
-            value(&given)
-        };
-        options.set(&name.to_string(), value)?;
+        options.set(&name.to_string(), option_value(&given)?)?;
     }
     Ok(options)
+}
+
+/// The value of one option.
+pub(crate) fn option_value(given: &Bound<'_, PyAny>) -> Result<Value> {
+    if !is_sequence(given) {
+        return Ok(value(given));
+    }
+    Ok(Value::Array(given.try_iter()?.map(|item| Ok(value(&item?))).collect::<Result<_>>()?))
 }
 
 /// What is no TOML value goes on as text, for the option to refuse in its own words.

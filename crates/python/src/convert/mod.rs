@@ -9,7 +9,7 @@ mod observations;
 mod spaces;
 
 pub(crate) use actions::Actions;
-pub(crate) use arguments::{count, options, plain};
+pub(crate) use arguments::{count, option_value, options, plain};
 pub(crate) use numbers::{array, describe, flag, scalar};
 pub(crate) use observations::Layout;
 use pyo3::Python;
