@@ -24,7 +24,6 @@ const PASS_WORK: usize = 16;
 /// ones continues bit for bit, with any number of threads.
 pub struct Learner {
     plan: Plan,
-
     training: Training,
     online: Weights,
     target: Weights,
@@ -33,6 +32,10 @@ pub struct Learner {
     updates: u64,
     team: Team,
     pub(crate) pace: Pace,
+    /// The threads of the last update, whose caches hold the weights, and whether they streamed.
+    sharing: (usize, bool),
+    /// Seconds of blending since then, which count against its way of threading.
+    blending: f64,
     space: Workspace,
     /// One for each thread's share of a prediction.
     scratches: Vec<Scratch>,
@@ -55,17 +58,19 @@ impl Learner {
     ) -> Self {
         let plan = Plan::new(architecture, level);
         let (online, team) = (plan.import(parameters), Team::new(training.threads));
+        let sharing = ((plan.work / WORK_PER_THREAD).clamp(1, team.size()), false);
         let zeros = |part| {
             vec![Line::ZERO; if training.parts().contains(&part) { online.len() } else { 0 }]
         };
         Self {
             training,
             moments: [Part::FirstMoment, Part::SecondMoment].map(zeros),
-
             target: Weights::new(if training.target { online.clone() } else { Vec::new() }),
             online: Weights::new(online),
             updates: 0,
             pace: Pace::default(),
+            sharing,
+            blending: 0.0,
             space: Workspace::default(),
             scratches: (0..team.size()).map(|_| Scratch::default()).collect(),
             team,
@@ -81,7 +86,9 @@ impl Learner {
     pub fn predict(&mut self, inputs: Inputs, mut out: &mut [f32]) {
         self.plan.check_prediction(inputs, out);
         self.perturb(Part::Online);
-        let threads = self.threads(self.work(inputs.rows, 0)).min(inputs.rows);
+        // A few rows do not pay for carrying the weights to other cores.
+        let most = if inputs.rows < 256 { self.sharing.0.min(inputs.rows) } else { usize::MAX };
+        let threads = self.threads(self.work(inputs.rows, 0)).min(most);
         let (plan, weights) = (&self.plan, self.online.effective());
         let tasks = self.scratches[..threads].iter_mut().enumerate().map(|(i, scratch)| {
             let rows = share(inputs.rows, threads, i);
@@ -105,25 +112,23 @@ impl Learner {
         let none = Inputs { rows: 0, floats: &[], bytes: &[] };
         let passes = [batch.learned, batch.online.unwrap_or(none), batch.target.unwrap_or(none)];
         passes.iter().for_each(|&inputs| self.plan.check(inputs));
+        let [learned, online, target] = passes.map(|inputs| inputs.rows);
+        let work = self.work(3 * learned + online + target, 1);
+        let most = self.threads(work).min(self.plan.dense_chunks(learned).unwrap_or(usize::MAX));
+        let start = (most > 1).then(Instant::now);
+        let (threads, streamed) = match self.pace.way() {
+            Way::Alone => (1, false),
+            way => (most, most > 1 && way == Way::Streamed),
+        };
+        self.sharing = (threads, streamed);
         self.perturb(Part::Online);
         if batch.target.is_some() {
             self.expect(Part::Target);
             self.perturb(Part::Target);
         }
-        let [learned, online, target] = passes.map(|inputs| inputs.rows);
-        let work = self.work(3 * learned + online + target, 1);
-        let most = self.threads(work).min(self.plan.dense_chunks(learned).unwrap_or(usize::MAX));
-        let (way, start) =
-            if most > 1 { (self.pace.way(), Some(Instant::now())) } else { (Way::Alone, None) };
-        let mut update = Update {
-            plan: &self.plan,
-            passes,
-            space: &mut self.space,
-            team: &mut self.team,
-            threads: if way == Way::Alone { 1 } else { most },
-            streamed: way == Way::Streamed,
-        };
 
+        let (plan, space, team) = (&self.plan, &mut self.space, &mut self.team);
+        let mut update = Update { plan, passes, space, team, threads, streamed };
         update.forward(self.online.effective(), self.target.effective());
         let norm = update
             .apply(loss)
@@ -136,7 +141,8 @@ impl Learner {
         update.descend(step, clip, [self.online.parameters_mut(), first, second]);
         self.updates += 1;
         if let Some(start) = start {
-            self.pace.record(start.elapsed().as_secs_f64() / work as f64);
+            let seconds = start.elapsed().as_secs_f64() + std::mem::take(&mut self.blending);
+            self.pace.record(seconds / work as f64);
         }
         Some(norm)
     }
@@ -147,17 +153,18 @@ impl Learner {
     /// If there is no target.
     pub fn blend_target(&mut self, tau: f32) {
         self.expect(Part::Target);
-        let (level, threads) = (self.plan.level, self.threads(self.work(0, 1)));
-        let online = self.online.parameters();
-        let size = online.len().div_ceil(threads);
-        let tasks = self.target.parameters_mut().chunks_mut(size).zip(online.chunks(size));
-        self.team.for_each(threads, tasks, |(target, online)| {
-            if tau == 1.0 {
-                target.copy_from_slice(online)
-            } else {
-                blend(level, tau, online, target)
-            }
+        let (plan, (threads, streamed)) = (&self.plan, self.sharing);
+        let start = (self.team.size() > 1 && tau < 1.0).then(Instant::now);
+        let (mut online, mut rest) = (self.online.parameters(), self.target.parameters_mut());
+        let all = online.len();
+        let tasks = (0..threads).map_while(|i| {
+            let len = share(all, threads, i).len();
+            online.split_off(..len).zip(rest.split_off_mut(..len))
         });
+        self.team.for_each(threads, tasks, |(online, target)| {
+            blend(plan.level, tau, online, target, streamed);
+        });
+        self.blending = start.map_or(0.0, |start| start.elapsed().as_secs_f64());
     }
 
     /// A copy of `part`, in the layout of [`Architecture::layers`].
@@ -222,8 +229,7 @@ impl Learner {
     fn perturb(&mut self, part: Part) {
         let architecture = &self.plan.architecture;
         if architecture.noisy {
-            let (threads, seed, updates) =
-                (self.threads(self.work(0, 1)), self.training.noise_seed, self.updates);
+            let (threads, seed, updates) = (self.sharing.0, self.training.noise_seed, self.updates);
             let weights = if part == Part::Online { &mut self.online } else { &mut self.target };
             weights.perturb(&self.plan, &mut self.team, threads, updates, |out| {
                 noise(architecture, seed, updates, part, out);

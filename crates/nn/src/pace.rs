@@ -6,7 +6,7 @@
 
 /// Updates in a trial. The first, which moves the data between caches, does not count.
 const TRIAL: u32 = 4;
-/// The fewest and the most updates between trials. The wait doubles each time a trial loses.
+/// The fewest and the most updates between trials. The wait doubles until a trial clearly wins.
 const WAITS: [u32; 2] = [12, 384];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,13 +58,13 @@ impl Pace {
         } else if self.count > self.wait + 1 {
             self.trial += cost;
         }
-        if self.count == self.wait + TRIAL {
+        let Some(timed @ 1..) = self.count.checked_sub(self.wait + 1) else { return };
+        let ratio = self.trial / f64::from(timed) / self.usual;
+        // A hopeless trial ends early, a narrow win is noise, and a wide one says that things changed.
+        if timed == TRIAL - 1 || ratio > 1.4 {
             let [used, tried, other] = self.ways;
-            let (ways, wait) = if self.trial / f64::from(TRIAL - 1) < self.usual {
-                ([tried, other, used], WAITS[0])
-            } else {
-                ([used, other, tried], WAITS[1].min(2 * self.wait))
-            };
+            let ways = if ratio < 0.97 { [tried, other, used] } else { [used, other, tried] };
+            let wait = if ratio < 0.85 { WAITS[0] } else { WAITS[1].min(2 * self.wait) };
             *self = Self { wait, ..Self::new(ways) };
         }
     }

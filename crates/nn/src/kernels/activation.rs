@@ -3,7 +3,7 @@
 use fearless_simd::{Level, f32x16, prelude::*};
 
 use super::matrix::{LANES, Line, Matrix, MatrixMut, lines};
-use super::vectorised;
+use super::{unrolled, vectorised};
 
 const EPSILON: f32 = 1e-5;
 
@@ -21,8 +21,8 @@ pub fn normalise(level: Level, [gain, shift]: [&[Line]; 2], matrices: [MatrixMut
     let [mut sums, mut scales, mut out] = matrices;
     let width = sums.view().width();
     let (count, share) = (lines(width), (width as f32).recip());
-    let (gain, shift) = (&gain[..count], &shift[..count]);
-    vectorised!(level, simd => {
+    vectorised!(level, simd => unrolled!(count => {
+        let (gain, shift) = (&gain[..count], &shift[..count]);
         let (zero, last) = (f32x16::splat(simd, 0.0), last_lanes(simd, width));
         // Short passes over a few rows each let the rows' long latencies overlap.
         for first in (0..sums.rows()).step_by(8) {
@@ -30,14 +30,14 @@ pub fn normalise(level: Level, [gain, shift]: [&[Line]; 2], matrices: [MatrixMut
             let mut means = [0.0; 8];
             for i in rows.clone() {
                 let mut total = zero;
-                for line in sums.row(i) {
+                for line in &sums.row(i)[..count] {
                     total += line.load(simd);
                 }
                 means[i % 8] = total.reduce_sum() * share;
             }
             for i in rows.clone() {
                 let mut squares = zero;
-                for (j, line) in sums.row(i).iter_mut().enumerate() {
+                for (j, line) in sums.row(i)[..count].iter_mut().enumerate() {
                     let centred = line.load(simd) - means[i % 8];
                     let centred = if j + 1 == count { centred * last } else { centred };
                     squares = centred.mul_add(centred, squares);
@@ -56,7 +56,7 @@ pub fn normalise(level: Level, [gain, shift]: [&[Line]; 2], matrices: [MatrixMut
                 }
             }
         }
-    });
+    }));
 }
 
 /// Zeroes `gradient` wherever ReLU zeroed `out`.
@@ -73,8 +73,8 @@ pub fn relu_backward(level: Level, out: Matrix, gradient: &mut MatrixMut) {
 pub fn normalise_backward(level: Level, gain: &[Line], read: [Matrix; 3], out: &mut MatrixMut) {
     let [normal, scales, gradient] = read;
     let (count, share) = (lines(normal.width()), (normal.width() as f32).recip());
-    let gain = &gain[..count];
-    vectorised!(level, simd => {
+    vectorised!(level, simd => unrolled!(count => {
+        let gain = &gain[..count];
         let (zero, last) = (f32x16::splat(simd, 0.0), last_lanes(simd, normal.width()));
         for i in 0..normal.rows() {
             let (normal, gradient) = (&normal.row(i)[..count], &gradient.row(i)[..count]);
@@ -92,7 +92,7 @@ pub fn normalise_backward(level: Level, gain: &[Line], read: [Matrix; 3], out: &
                 out[j].store(if j + 1 == count { value * last } else { value });
             }
         }
-    });
+    }));
 }
 
 /// Adds to `out` the rows of `matrix`, each multiplied by the same row of `factors` if there are any.

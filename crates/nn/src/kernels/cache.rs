@@ -12,28 +12,31 @@ use super::vectorised;
 
 /// Lines in the smallest matrix that is worth fetching ahead: 512 KB.
 const LARGE: usize = 8192;
-/// More lines than this at once would stall the core, not overlap with its work.
-const BURST: usize = 64;
+/// More lines than this for each line of results would stall the core, not overlap with its work.
+const GREEDY: usize = 8;
 
 /// Fetches the next rows of a matrix that is too large for the cache, while these are in use.
 pub struct Ahead {
     next: *const Line,
-    burst: usize,
+    /// Lines to fetch for each line of results, in sixteenths.
+    rate: usize,
 }
 
 impl Ahead {
-    /// Spreads `rows` of `matrix`, if it has them, over this many calls of [`Self::fetch`].
+    /// Spreads `rows` of `matrix`, if it has them, over the work on this many lines of results.
     #[inline(always)]
-    pub fn new(matrix: Matrix, rows: Range<usize>, calls: usize) -> Self {
-        let wanted = matrix.rows() * matrix.stride() >= LARGE && rows.start < matrix.rows();
-        let burst = if wanted { (rows.len() * matrix.stride()).div_ceil(calls.max(1)) } else { 0 };
-        let next = matrix.as_ptr().wrapping_add(rows.start * matrix.stride());
-        Self { next, burst: if burst > BURST { 0 } else { burst } }
+    pub fn new(matrix: Matrix, rows: Range<usize>, results: usize) -> Self {
+        let (stride, len) = (matrix.stride(), rows.len() * matrix.stride());
+        let wanted = matrix.rows() * stride >= LARGE
+            && rows.start < matrix.rows()
+            && len <= GREEDY * results;
+        let next = matrix.as_ptr().wrapping_add(rows.start * stride);
+        Self { next, rate: if wanted { (16 * len).div_ceil(results) } else { 0 } }
     }
 
     #[inline(always)]
-    pub fn fetch(&mut self) {
-        for _ in 0..self.burst {
+    pub fn fetch(&mut self, results: usize) {
+        for _ in 0..(results * self.rate).div_ceil(16) {
             // SAFETY: a prefetch reads nothing and never faults.
             #[cfg(target_arch = "x86_64")]
             unsafe {
@@ -56,12 +59,16 @@ impl<'a> Writer<'a> {
         Self { lines: lines.iter_mut(), streamed: streamed && cfg!(target_arch = "x86_64") }
     }
 
-    /// Replaces the next line by `factor * value` plus what it holds.
+    /// What the next line holds.
+    #[inline(always)]
+    pub fn peek<S: Simd>(&self, simd: S) -> f32x16<S> {
+        self.lines.as_slice().first().unwrap_or(&Line::ZERO).load(simd)
+    }
+
+    /// Adds `factor * value` to the next line.
     #[inline(always)]
     pub fn add<S: Simd>(&mut self, simd: S, factor: f32, value: f32x16<S>) {
-        if let Some(line) = self.lines.as_slice().first() {
-            self.push(value.mul_add(factor, line.load(simd)));
-        }
+        self.push(value.mul_add(factor, self.peek(simd)));
     }
 
     /// Replaces the next line.

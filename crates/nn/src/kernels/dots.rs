@@ -17,10 +17,10 @@ pub fn wanted_dots(level: Level, left: Matrix, right: Matrix, wanted: Matrix, ou
     vectorised!(level, simd => for first in (0..lines(width)).step_by(step) {
         let block = first..lines(width).min(first + step);
         let next = block.end * LANES..(block.end + step) * LANES;
-        let mut ahead = Ahead::new(right, next, left.rows());
+        let mut ahead = Ahead::new(right, next, left.rows() * lines(left.width()));
         let right = right.slice(first * LANES..width.min(block.end * LANES));
         for i in 0..left.rows() {
-            ahead.fetch();
+            ahead.fetch(lines(left.width()));
             let mut mask = 0;
             for (j, line) in wanted.row(i)[block.clone()].iter().enumerate() {
                 mask |= line.load(simd).simd_ne(0.0).to_bitmask() << (j * LANES);

@@ -26,10 +26,14 @@ pub fn sum_of_squares(level: Level, values: &[Line]) -> f32 {
     })
 }
 
-/// `target = tau * online + (1 - tau) * target`.
-pub fn blend(level: Level, tau: f32, online: &[Line], target: &mut [Line]) {
-    vectorised!(level, simd => for (target, online) in target.iter_mut().zip(online) {
-        target.store(online.load(simd).mul_add(tau, target.load(simd) * (1.0 - tau)));
+/// `target = tau * online + (1 - tau) * target`, which is an exact copy if `tau` is 1.
+pub fn blend(level: Level, tau: f32, online: &[Line], target: &mut [Line], streamed: bool) {
+    vectorised!(level, simd => {
+        let mut target = Writer::new(target, streamed);
+        for online in online {
+            let (old, new) = (target.peek(simd), online.load(simd));
+            target.push(if tau == 1.0 { new } else { new.mul_add(tau, old * (1.0 - tau)) });
+        }
     });
 }
 

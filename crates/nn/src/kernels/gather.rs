@@ -7,7 +7,7 @@
 use fearless_simd::{Level, f32x8, f32x16, i32x8, prelude::*, u8x16};
 
 use super::matrix::{LANES, Matrix, MatrixMut, floats, floats_mut, lines};
-use super::vectorised;
+use super::{unrolled, vectorised};
 
 pub const SPILL: usize = 16;
 
@@ -69,16 +69,11 @@ impl Source<'_> {
     pub fn gather_rows(self, level: Level, rows: Matrix, first: usize, out: &mut MatrixMut) {
         vectorised!(level, simd => for (i, &origin) in self.origins.iter().enumerate() {
             let out = &mut floats_mut(out.row(i))[first..];
-            match lines(rows.width()) {
-                1 => self.gather_patch(simd, origin, 1, rows, out),
-                2 => self.gather_patch(simd, origin, 2, rows, out),
-                4 => self.gather_patch(simd, origin, 4, rows, out),
-                count => self.gather_patch(simd, origin, count, rows, out),
-            }
+            let count = lines(rows.width());
+            unrolled!(count => self.gather_patch(simd, origin, count, rows, out));
         });
     }
 
-    /// Inlined with the usual counts of lines, which unrolls its innermost loop.
     #[inline(always)]
     fn gather_patch<S: Simd>(
         self,
@@ -105,12 +100,8 @@ impl Source<'_> {
     pub fn scatter_rows(self, level: Level, values: Matrix, first: usize, rows: &mut MatrixMut) {
         vectorised!(level, simd => for (i, &origin) in self.origins.iter().enumerate() {
             let values = &floats(values.row(i))[first..];
-            match lines(rows.view().width()) {
-                1 => self.scatter_patch(simd, origin, 1, values, rows),
-                2 => self.scatter_patch(simd, origin, 2, values, rows),
-                4 => self.scatter_patch(simd, origin, 4, values, rows),
-                count => self.scatter_patch(simd, origin, count, values, rows),
-            }
+            let count = lines(rows.view().width());
+            unrolled!(count => self.scatter_patch(simd, origin, count, values, rows));
         });
     }
 

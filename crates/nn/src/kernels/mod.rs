@@ -28,3 +28,20 @@ pub fn call<T>(body: impl FnOnce() -> T) -> T {
 fn apart<S: fearless_simd::Simd, T>(simd: S, body: impl FnOnce() -> T) -> T {
     simd.vectorize(body)
 }
+
+/// Runs `body` with `count` as a constant if it is a usual count of lines, which unrolls its loops.
+macro_rules! unrolled {
+    ($count:ident => $body:expr) => {
+        $crate::kernels::unrolled!($count in [1, 2, 4, 8] => $body)
+    };
+    ($count:ident in [$($usual:literal),*] => $body:expr) => {
+        match $count {
+            $($usual => {
+                let $count = $usual;
+                $body
+            })*
+            _ => $body,
+        }
+    };
+}
+pub(crate) use unrolled;

@@ -64,9 +64,10 @@ fn state(learner: &Learner) -> (Vec<Vec<u32>>, u64) {
 
 #[test]
 fn threads_change_no_bit() {
-    for architecture in &large() {
+    // Only the streaming stores differ by instruction set, and the last network uses them all.
+    for (architecture, levels) in large().iter().zip([1, 1, 4]) {
         let parameters = cases::parameters(&mut cases::random(0), architecture);
-        for level in cases::levels() {
+        for level in cases::levels().into_iter().take(levels) {
             let ways = [
                 (1, Way::Alone),
                 (2, Way::Cached),

@@ -1,0 +1,228 @@
+//! The inner loops of the product: tiles of results that stay in registers.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::{f32x16, prelude::*};
+
+use super::Block;
+use crate::kernels::apart;
+use crate::kernels::cache::Ahead;
+use crate::kernels::matrix::{LANES, Line};
+
+/// How many lines the registers hold.
+#[inline(always)]
+const fn register_lines<S: Simd>() -> usize {
+    let registers = if S::f32s::LEN == 16 || cfg!(target_arch = "aarch64") { 32 } else { 16 };
+    registers * S::f32s::LEN / LANES
+}
+
+impl Block {
+    #[inline(always)]
+    pub(super) unsafe fn sparse<S: Simd>(self, simd: S, masks: &[u64], ahead: &mut Ahead) {
+        let mut line = 0;
+        while line < self.lines {
+            // SAFETY: each panel fits in the lines that are left.
+            line += unsafe {
+                match (self.lines - line).min(register_lines::<S>() / 2) {
+                    8.. => self.sparse_panel::<S, 8>(simd, line, masks, ahead),
+                    4.. => self.sparse_panel::<S, 4>(simd, line, masks, ahead),
+                    2.. => self.sparse_panel::<S, 2>(simd, line, masks, ahead),
+                    _ => self.sparse_panel::<S, 1>(simd, line, masks, ahead),
+                }
+            };
+        }
+    }
+
+    /// `L` lines of every row, while that part of the right matrix is in L1. Narrow rows go in
+    /// pairs, to have enough sums under way to hide the latency of a multiply-add.
+    #[inline(always)]
+    unsafe fn sparse_panel<S: Simd, const L: usize>(
+        self,
+        simd: S,
+        line: usize,
+        masks: &[u64],
+        ahead: &mut Ahead,
+    ) -> usize {
+        // SAFETY: the masks have no bits beyond the depth.
+        apart(
+            simd,
+            #[inline(always)]
+            move || unsafe {
+                let pairs = if L * LANES < 8 * S::f32s::LEN { masks.as_chunks().0 } else { &[] };
+                for (i, &pair) in pairs.iter().enumerate() {
+                    ahead.fetch(2 * L);
+                    self.sparse_pair::<S, L>(simd, 2 * i, line, pair);
+                }
+                for (row, &(mut mask)) in masks.iter().enumerate().skip(2 * pairs.len()) {
+                    ahead.fetch(L);
+                    let mut sums = self.begin::<S, 1, L>(simd, row, line);
+                    while mask != 0 {
+                        self.add(simd, &mut sums, row, line, mask.trailing_zeros() as usize);
+                        mask &= mask - 1;
+                    }
+                    self.finish(simd, sums, row, line);
+                }
+            },
+        );
+        L
+    }
+
+    #[inline(always)]
+    unsafe fn sparse_pair<S: Simd, const L: usize>(
+        self,
+        simd: S,
+        row: usize,
+        line: usize,
+        mut masks: [u64; 2],
+    ) {
+        // The row that ends first repeats one of its zeros, which is cheaper than a branch.
+        let zeros = masks.map(u64::trailing_ones);
+        // SAFETY: a row with fewer nonzeros than another has a zero within the depth.
+        unsafe {
+            let mut sums =
+                [self.begin::<S, 1, L>(simd, row, line), self.begin(simd, row + 1, line)];
+            while masks[0] | masks[1] != 0 {
+                for i in 0..2 {
+                    let k =
+                        select_unpredictable(masks[i] == 0, zeros[i], masks[i].trailing_zeros());
+                    self.add(simd, &mut sums[i], row + i, line, k as usize);
+                    masks[i] &= masks[i].wrapping_sub(1);
+                }
+            }
+            self.finish(simd, sums[0], row, line);
+            self.finish(simd, sums[1], row + 1, line);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn dense<S: Simd>(self, simd: S, ahead: &mut Ahead) {
+        let mut line = 0;
+        while line < self.lines {
+            // SAFETY: each panel fits in the lines that are left.
+            line += unsafe {
+                match (register_lines::<S>(), self.lines - line) {
+                    (32, 4..) => self.dense_panel::<S, 6, 4>(simd, line, ahead),
+                    (32, 2..) => self.dense_panel::<S, 8, 2>(simd, line, ahead),
+                    (32, _) => self.dense_panel::<S, 8, 1>(simd, line, ahead),
+                    (8, _) => self.dense_panel::<S, 6, 1>(simd, line, ahead),
+                    _ => self.dense_panel::<S, 2, 1>(simd, line, ahead),
+                }
+            };
+        }
+    }
+
+    /// `L` lines of every row, in tiles of up to `R` rows.
+    #[inline(always)]
+    unsafe fn dense_panel<S: Simd, const R: usize, const L: usize>(
+        self,
+        simd: S,
+        line: usize,
+        ahead: &mut Ahead,
+    ) -> usize {
+        apart(
+            simd,
+            #[inline(always)]
+            move || {
+                let mut row = 0;
+                while row < self.rows {
+                    let left = self.rows - row;
+                    ahead.fetch(R * L);
+                    // SAFETY: each tile fits in the rows that are left.
+                    row += unsafe {
+                        match left {
+                            // Two tiles of four beat a six and a two.
+                            _ if left >= R && (R, left) != (6, 8) => {
+                                self.tile::<S, R, L>(simd, row, line)
+                            }
+                            4.. if R > 4 => self.tile::<S, 4, L>(simd, row, line),
+                            2.. => self.tile::<S, 2, L>(simd, row, line),
+                            _ => self.tile::<S, 1, L>(simd, row, line),
+                        }
+                    };
+                }
+            },
+        );
+        L
+    }
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const R: usize, const L: usize>(
+        self,
+        simd: S,
+        row: usize,
+        line: usize,
+    ) -> usize {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let mut sums = self.begin::<S, R, L>(simd, row, line);
+            for k in 0..self.depth {
+                self.add(simd, &mut sums, row, line, k);
+            }
+            self.finish(simd, sums, row, line);
+        }
+        R
+    }
+
+    #[inline(always)]
+    unsafe fn begin<S: Simd, const R: usize, const L: usize>(
+        self,
+        simd: S,
+        row: usize,
+        line: usize,
+    ) -> [[f32x16<S>; L]; R] {
+        let mut sums = [[f32x16::splat(simd, 0.0); L]; R];
+        if !self.start.is_null() {
+            for (i, sums) in sums.iter_mut().enumerate() {
+                for (j, sum) in sums.iter_mut().enumerate() {
+                    // SAFETY: the caller's tile is inside the block.
+                    let start =
+                        unsafe { &*self.start.add((row + i) * self.start_stride + line + j) };
+                    *sum = start.load(simd);
+                }
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn add<S: Simd, const R: usize, const L: usize>(
+        self,
+        simd: S,
+        sums: &mut [[f32x16<S>; L]; R],
+        row: usize,
+        line: usize,
+        k: usize,
+    ) {
+        // SAFETY: the caller's tile and `k` are inside the block.
+        let right =
+            unsafe { &*self.right.add(line).byte_add(k * self.right_bytes).cast::<[Line; L]>() };
+        for (i, sums) in sums.iter_mut().enumerate() {
+            // SAFETY: as above.
+            let left =
+                unsafe { *self.left.add((row + i) * self.left_stride).add(k * self.left_step) };
+            let left = f32x16::splat(simd, left);
+            for j in 0..L {
+                sums[j] = left.mul_add(right[j].load(simd), sums[j]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn finish<S: Simd, const R: usize, const L: usize>(
+        self,
+        simd: S,
+        sums: [[f32x16<S>; L]; R],
+        row: usize,
+        line: usize,
+    ) {
+        let floor = f32x16::splat(simd, if self.relu { 0.0 } else { f32::NEG_INFINITY });
+        for (i, sums) in sums.iter().enumerate() {
+            for (j, &sum) in sums.iter().enumerate() {
+                // SAFETY: the caller's tile is inside the block.
+                let out = unsafe { &mut *self.out.add((row + i) * self.out_stride + line + j) };
+                // Unlike `max`, this keeps a NaN on every instruction set.
+                out.store(sum.simd_lt(floor).select(floor, sum));
+            }
+        }
+    }
+}
