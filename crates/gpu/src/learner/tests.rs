@@ -79,27 +79,29 @@ fn dense(features: usize, hidden: &[usize], outputs: &[usize]) -> Architecture {
     }
 }
 
-fn random_image(rng: &mut Random) -> Image {
+fn random_image(narrowest: usize, rng: &mut Random) -> Image {
     let pixels = if rng.random() { Pixels::Bytes(1.0 / 255.0) } else { Pixels::Floats };
     let shape = [rng.random_range(1..7), rng.random_range(3..14), rng.random_range(3..14)];
     let convs = (0..rng.random_range(1..4)).map(|_| {
         let kernel = [(); 2].map(|()| rng.random_range(1..5));
         let stride = [(); 2].map(|()| rng.random_range(1..4));
         let padding = kernel.map(|side| rng.random_range(0..side));
-        Conv { channels: rng.random_range(3..11), kernel, stride, padding }
+        Conv { channels: rng.random_range(narrowest..12), kernel, stride, padding }
     });
     Image { shape, pixels, convs: convs.collect() }
 }
 
 /// `case` chooses the options, so that eight cases have every combination of the three flags.
 fn random_architecture(case: u64, rng: &mut Random) -> Architecture {
+    // LayerNorm over very few units magnifies rounding from one step to the next.
+    let narrowest = if case & 1 != 0 { 6 } else { 1 };
     loop {
         let groups = 1 + (case + case / 3) as usize % 3;
         let layers = if case % 5 < 3 { rng.random_range(1..3) } else { 0 };
         let architecture = Architecture {
-            images: (0..case % 3).map(|_| random_image(rng)).collect(),
+            images: (0..case % 3).map(|_| random_image(narrowest, rng)).collect(),
             features: rng.random_range(0..3) * rng.random_range(1..12),
-            hidden: (0..layers).map(|_| groups * rng.random_range(3..24)).collect(),
+            hidden: (0..layers).map(|_| groups * rng.random_range(narrowest..24)).collect(),
             outputs: (0..groups).map(|_| rng.random_range(1..11)).collect(),
             layer_norm: case & 1 != 0,
             noisy: case & 2 != 0,
@@ -111,13 +113,18 @@ fn random_architecture(case: u64, rng: &mut Random) -> Architecture {
     }
 }
 
+/// The first place where two arrays differ by over `tolerance` times the second's largest value.
+fn first_difference(left: &[f32], right: &[f32], tolerance: f32) -> Option<usize> {
+    let scale = right.iter().fold(1e-6, |scale: f32, value| scale.max(value.abs()));
+    let mut gaps = left.iter().zip(right).map(|(left, right)| (left - right).abs());
+    gaps.position(|gap| gap.is_nan() || gap > tolerance * scale)
+}
+
 #[track_caller]
 fn assert_close(gpu: &[f32], cpu: &[f32], tolerance: f32, what: &str) {
     assert_eq!(gpu.len(), cpu.len(), "{what}");
-    let scale = cpu.iter().fold(1e-6, |scale: f32, value| scale.max(value.abs()));
-    for (i, (gpu, cpu)) in gpu.iter().zip(cpu).enumerate() {
-        let close = (gpu - cpu).abs() <= tolerance * scale;
-        assert!(close, "{what}[{i}]: {gpu} on the GPU and {cpu} on the CPU, among up to {scale}");
+    if let Some(i) = first_difference(gpu, cpu, tolerance) {
+        panic!("{what}[{i}]: {} on the GPU and {} on the CPU", gpu[i], cpu[i]);
     }
 }
 
@@ -156,11 +163,36 @@ impl Twins {
         assert_close(&gpu, &cpu, 1e-4, "prediction");
     }
 
+    /// Whether the CPU's gradient for `data` stays put when its weights move by a few roundings.
+    /// Where it does not, as at a ReLU's corner, two correct engines may disagree.
+    fn is_steady(&mut self, data: &Data, deltas: &[f32]) -> bool {
+        let shakes = uniform(self.architecture.parameters(), &mut self.rng);
+        let [up, down] = [1e-5, -1e-5].map(|size| {
+            let shaken = self.cpu.read(Part::Online).into_iter().zip(&shakes);
+            let shaken: Vec<f32> = shaken.map(|(w, shake)| w * (1.0 + size * shake)).collect();
+            let mut probe = swiftq_nn::Learner::new(&self.architecture, ADAM, &shaken);
+            probe.set_updates(self.cpu.updates());
+            probe.fit(data.batch(), 0.0, &mut |_, gradient| {
+                gradient.copy_from_slice(deltas);
+                true
+            });
+            probe.read(Part::FirstMoment)
+        });
+        self.architecture.layers().iter().all(|layer| {
+            let range = &layer.weight.range;
+            first_difference(&up[range.clone()], &down[range.clone()], 5e-4).is_none()
+        })
+    }
+
     fn fit(&mut self, rows: [usize; 3], rate: f32) {
-        let data = rows.map(|rows| Data::draw(&self.architecture, rows, &mut self.rng));
+        let deltas = uniform(rows[0] * self.architecture.output_width(), &mut self.rng);
+        let steady = (0..100).find_map(|_| {
+            let data = rows.map(|rows| Data::draw(&self.architecture, rows, &mut self.rng));
+            self.is_steady(&data[0], &deltas).then_some(data)
+        });
+        let data = steady.expect("no batch has a steady gradient");
         let [online, target] = [1, 2].map(|i| (rows[i] > 0).then(|| data[i].inputs()));
         let batch = Batch { learned: data[0].inputs(), online, target };
-        let deltas = uniform(rows[0] * self.architecture.output_width(), &mut self.rng);
         let mut seen = Vec::new();
         let mut loss = |outputs: Outputs, gradient: &mut [f32]| {
             assert!(gradient.iter().all(|&delta| delta == 0.0));
@@ -240,6 +272,13 @@ fn the_nature_network_has_the_cpus_gradient() {
     let architecture = Architecture { images: vec![image], ..dense(0, &[512], &[9]) };
     let mut twins = Twins::new(architecture, ADAM, Random::seed_from_u64(0));
     twins.predict(1);
+    // Among so many units some are always at a ReLU's corner, unless the biases keep them away.
+    let mut parameters: Vec<f32> = twins.cpu.read(Part::Online).iter().map(|w| 0.1 * w).collect();
+    for i in twins.architecture.layers().into_iter().flat_map(|layer| layer.bias.range) {
+        parameters[i] = if i % 3 == 0 { -1.0 } else { 1.0 };
+    }
+    twins.gpu.write(Part::Online, &parameters).unwrap();
+    twins.cpu.write(Part::Online, &parameters);
     twins.fit([32, 0, 32], 1e-4);
     twins.compare(1e-3);
 }
