@@ -8,9 +8,8 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 
-import torch
-
 import harness
+import torch
 from torch_update import Batch, QNetwork, random_batch, update
 from workloads import ATARI, LEARNERS, Learner
 
@@ -67,9 +66,8 @@ def time_update(name: str, learner: Learner, graph: bool, threads: int) -> None:
 
 def time_sb3(steps: int, threads: int) -> None:
     # Imported here so that timing an update needs PyTorch alone.
-    from stable_baselines3 import DQN
-
     from sb3_train import make_atari, shared_settings
+    from stable_baselines3 import DQN
 
     changes = {"device": "cuda", "max_grad_norm": ATARI.learner.max_grad_norm}
     model = DQN("CnnPolicy", make_atari(ATARI), **shared_settings(ATARI) | changes)
