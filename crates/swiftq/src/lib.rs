@@ -29,6 +29,8 @@ mod head;
 #[cfg(feature = "cli")]
 mod host;
 mod input;
+#[cfg(feature = "cli")]
+mod lesson;
 mod memory;
 pub mod options;
 mod policy;

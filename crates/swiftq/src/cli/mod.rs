@@ -6,6 +6,7 @@ mod eval;
 mod export;
 mod flags;
 mod job;
+mod lesson;
 mod list;
 mod output;
 mod progress;
@@ -34,6 +35,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     (export::command, export::run),
     (compare::command, compare::run),
     (job::command, job::run),
+    (lesson::command, lesson::run),
     (list::command, list::run),
 ];
 

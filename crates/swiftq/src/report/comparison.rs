@@ -157,21 +157,25 @@ fn add_settings(page: &mut Page, environment: &Environment) {
         .partition(|(_, values)| values.iter().all(|value| *value == values[0]));
     let show = |value: Option<&Value>| value.map_or("-".into(), plain);
     let names = environment.groups.iter().map(|group| group.name.as_str());
-    let seeds = environment.groups.iter().map(|group| {
-        let seeds: Vec<_> = group.runs.iter().map(|run| show(run.setting("seed"))).collect();
-        format!("{}: {}.", group.name, seeds.join(", "))
-    });
-    if !differing.is_empty() {
-        let row = |(name, values): (&str, Vec<_>)| {
-            [name.into()].into_iter().chain(values.into_iter().map(show)).collect()
-        };
-        page.table(
-            &["Setting"].into_iter().chain(names).collect::<Vec<_>>(),
-            differing.into_iter().map(row),
-        );
-    }
+    let row = |(name, values): (&str, Vec<_>)| {
+        [name.into()].into_iter().chain(values.into_iter().map(show)).collect()
+    };
+    let seeds = ["seeds".into()].into_iter().chain(environment.groups.iter().map(seeds)).collect();
+    let heading: Vec<_> = ["Setting"].into_iter().chain(names).collect();
+    page.table(&heading, differing.into_iter().map(row).chain([seeds]));
     page.settings(
         shared.into_iter().map(|(name, values)| (name.into(), show(values[0]))).collect(),
     );
-    page.text(format!("Seeds of {}", seeds.collect::<Vec<_>>().join(" ")));
+}
+
+/// A group's seeds, with those in a row written as a range.
+fn seeds(group: &Group) -> String {
+    let mut seeds: Vec<_> =
+        group.runs.iter().filter_map(|run| Some(run.summary.as_ref()?.seed)).collect();
+    seeds.sort_unstable();
+    let range = |row: &[u64]| match row {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => row[0].to_string(),
+    };
+    seeds.chunk_by(|a, b| b - a == 1).map(range).collect::<Vec<_>>().join(", ")
 }

@@ -12,6 +12,7 @@ pub(crate) mod watch;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use learning::BAND;
 pub(crate) use run::grid_values;
 pub(crate) use tensorboard::Events;
 

@@ -29,7 +29,7 @@ pub(super) fn page(run: &Record) -> Result<Page> {
         page.figure(
             "grid",
             map,
-            "The best Q-value in each cell, and its move. Several arrows mark a tie.",
+            "The best Q-value in each cell, and its move. Several arrows mark a tie, and an outline the start.",
         );
     }
 

@@ -41,12 +41,14 @@ pub(crate) fn estimate(estimate: Estimate) -> String {
 fn like(value: f64, size: f64) -> String {
     match size {
         0.0 => "0".into(),
+        0.0001..0.001 => format!("{value:.5}"),
         0.001..0.1 => format!("{value:.4}"),
-        0.1..10.0 => format!("{value:.2}"),
-        10.0..1e3 => format!("{value:.1}"),
-        1e3..1e12 => {
+        0.1..9.995 => format!("{value:.2}"),
+        9.995..1e3 => format!("{value:.1}"),
+        1e3..1e6 => {
             format!("{}{}", if value < 0.0 { "-" } else { "" }, count(value.abs().round() as u64))
         }
+        1e6..1e9 => format!("{:.2}M", value / 1e6),
         _ => format!("{value:.2e}"),
     }
 }
@@ -66,8 +68,11 @@ mod tests {
 
     #[test]
     fn numbers_keep_their_figures() {
-        let written = [0.0, 0.01234, -3.14259, 499.96, -1_234_567.8, 2e15, 3e-7].map(number);
-        assert_eq!(written, ["0", "0.0123", "-3.14", "500.0", "-1,234,568", "2.00e15", "3.00e-7"]);
+        let written = [0.0, 0.01234, -2.14259, 499.96, -123_456.7, 1.234e7, 2e15, 3e-7].map(number);
+        assert_eq!(
+            written,
+            ["0", "0.0123", "-2.14", "500.0", "-123,457", "12.34M", "2.00e15", "3.00e-7"]
+        );
         assert_eq!(
             estimate(Estimate { value: 0.05, interval: Some([-0.5, 12.0]) }),
             "0.1 [-0.5, 12.0]"

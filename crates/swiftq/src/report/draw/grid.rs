@@ -60,10 +60,9 @@ pub(crate) fn value_map(title: &str, grid: &Grid, values: &[[Option<f64>; 4]]) -
                 );
             }
             if grid.starts() == [index] {
-                sheet.shape(&Rectangle::new(
-                    corners,
-                    PALETTE[4].stroke_width((side / 20).max(2) as u32),
-                ));
+                let [(x0, y0), (x1, y1)] = corners;
+                let outline = [(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0), (x1, y0)];
+                sheet.line(outline, PALETTE[4].stroke_width(2 * gap.max(1) as u32));
             }
         }
         let (across, y) = ([WIDTH / 2 - 350, WIDTH / 2 + 350], bottom + 50);

@@ -2,6 +2,8 @@
 
 mod animation;
 mod screen;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use animation::Animation;
 pub(crate) use screen::{Colours, screen};
