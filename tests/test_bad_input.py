@@ -72,6 +72,7 @@ def test_bad_output_names_its_step_lane_and_field(spoil, space, reason):
         put(1, np.float32(1)),
         put(2, np.False_),
         put(3, 0),
+        list,
     ],
 )
 def test_other_forms_of_good_output_are_taken(spoil):

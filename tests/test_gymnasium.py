@@ -1,5 +1,6 @@
 """Single and vector environments: what is stored, seeded, copied, limited and closed."""
 
+import contextlib
 import random
 import threading
 from functools import partial
@@ -62,6 +63,28 @@ def test_masks_reach_through_vector_environments(vector, mode, make):
 def test_evaluation_does_not_favour_short_episodes(vector):
     envs = vector([partial(wrappers.TimeLimit, Chain(100), length) for length in (1, 100)])
     assert swiftq.Agent(envs).evaluate(10).mean == 50.5
+
+
+def test_a_pending_auto_reset_is_not_taken_for_a_step():
+    with contextlib.closing(AsyncVectorEnv([Chain] * 2, shared_memory=False)) as envs:
+        assert swiftq.Agent(envs).evaluate(6).lengths == [2] * 6
+
+
+def test_a_vector_environments_bad_output_is_refused():
+    class Spoiling(VectorWrapper):
+        def step(self, actions):
+            return self.spoil(*self.env.step(actions))
+
+    for spoil, reason in [
+        (lambda obs, *rest: (obs[:1], *rest), r"lanes 0 to 1: .* shape \[1\], which must be \[2\]"),
+        (lambda obs, *rest: (obs * [1, 9], *rest), "lane 1: .* = 9"),
+        (lambda obs, reward, *rest: (obs, 1.0, *rest), "lanes 0 to 1: .* one number for each lane"),
+        (lambda obs, reward, *rest: (obs, [0, np.nan], *rest), "lane 1: .* NaN reward"),
+    ]:
+        envs = Spoiling(SyncVectorEnv([Chain] * 2))
+        envs.spoil = spoil
+        with pytest.raises(swiftq.EnvOutputError, match=f"^step 1, {reason}"):
+            swiftq.Agent(envs).learn(10)
 
 
 def test_a_vector_environment_gets_actions_and_gives_dicts_in_its_own_spaces(vector):

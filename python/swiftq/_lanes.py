@@ -93,6 +93,9 @@ class Vector(Opened):
         self.autoreset = mode.value
         self.action_masks = _vector_masks(env)
         self.emulator = False
+        # Without shared memory, Gymnasium's workers keep an auto-reset pending through `reset`.
+        shares_memory = getattr(env.unwrapped, "shared_memory", True)
+        self.resets_twice = mode == AutoresetMode.NEXT_STEP and not shares_memory
         self.time_limit = limit if limit != time_limit(env) else None
         if self.time_limit is not None:
             if mode != AutoresetMode.DISABLED:

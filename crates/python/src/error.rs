@@ -35,9 +35,11 @@ pub(crate) use refuse;
 impl Failure {
     /// Makes a refused value the fault of an environment. The loop adds the step.
     pub(crate) fn returned_by(self, lane: impl fmt::Display) -> Self {
-        self.reword(|what| {
-            Error::EnvOutput(format!("lane {lane}: the environment returned {what}"))
-        })
+        self.returned_in(format_args!("lane {lane}"))
+    }
+
+    pub(crate) fn returned_in(self, place: fmt::Arguments<'_>) -> Self {
+        self.reword(|what| Error::EnvOutput(format!("{place}: the environment returned {what}")))
     }
 
     /// Makes a refused value the fault of the caller of `method`.

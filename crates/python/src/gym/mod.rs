@@ -9,7 +9,7 @@ use std::sync::Arc;
 use numpy::PyReadonlyArray3;
 use numpy::prelude::*;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyList, PyString, PyTuple};
 use swiftq::env::{EnvSource, EnvSpec, Frame, IntoEnvSource, Lanes, Purpose, Request, builtin};
 
 use crate::convert::{self, Codec, describe};
@@ -151,8 +151,7 @@ impl Opened {
     fn render(&self) -> swiftq::Result<Option<Frame>> {
         attach(|py| {
             let picture = self.object.bind(py).call_method0("render")?;
-            let picture: Option<PyReadonlyArray3<'_, u8>> =
-                picture.extract().map_err(PyErr::from)?;
+            let picture: Option<PyReadonlyArray3<'_, u8>> = picture.extract()?;
             Ok(picture.map(|picture| Frame {
                 width: picture.shape()[1],
                 height: picture.shape()[0],
@@ -174,6 +173,9 @@ fn first_seed(seed: u64) -> u64 {
 /// The `N` values that `reset` or `step` returned.
 #[inline]
 fn unpack<'py, const N: usize>(returned: &Bound<'py, PyAny>) -> Result<[Bound<'py, PyAny>; N]> {
+    if let Ok(list) = returned.cast_exact::<PyList>() {
+        return unpack(list.to_tuple().as_any());
+    }
     match returned.cast::<PyTuple>() {
         Ok(tuple) if tuple.len() == N => {
             let mut values = tuple.iter();

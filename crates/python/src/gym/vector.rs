@@ -27,6 +27,8 @@ pub(super) struct Vector {
     action_masks: Option<Py<PyAny>>,
     /// Set only where lanes can be reset one at a time.
     time_limit: u64,
+    /// Whether `reset` leaves a pending auto-reset in place.
+    resets_twice: bool,
     /// Whether it is the Atari emulator, which has `send`, `recv` and lives.
     emulator: bool,
     lanes: Vec<Lane>,
@@ -39,6 +41,8 @@ struct Lane {
     lives: f64,
     /// Its episode has ended, and the next has not begun.
     ended: bool,
+    /// It had ended before a full reset, and so may yet spend its next step on resetting again.
+    may_reset: bool,
 }
 
 /// What one call of `reset` or `step` said of all lanes, besides their observations.
@@ -63,6 +67,7 @@ impl Vector {
                     .getattr("time_limit")?
                     .extract::<Option<u64>>()?
                     .unwrap_or(u64::MAX),
+                resets_twice: object.getattr("resets_twice")?.extract()?,
                 emulator: object.getattr("emulator")?.extract()?,
                 lanes: vec![Lane::default(); env.getattr("num_envs")?.extract()?],
                 rows: Observation::default(),
@@ -75,7 +80,7 @@ impl Vector {
     fn blame_all(&self, failure: Failure) -> Failure {
         match self.lanes.len() {
             1 => failure.returned_by(0),
-            count => failure.returned_by(format_args!("0 to {}", count - 1)),
+            count => failure.returned_in(format_args!("lanes 0 to {}", count - 1)),
         }
     }
 
@@ -203,6 +208,10 @@ impl Vector {
             terminated: flag(&terminated.get_item(lane)?, "terminated")?,
             truncated: flag(&truncated.get_item(lane)?, "truncated")?,
         };
+        if self.lanes[lane].may_reset && step == Step::default() {
+            out.step = None;
+            return self.start(lane, report, out);
+        }
         (out.step, out.started, out.life_lost) = (Some(step), false, false);
         if step.ended() && self.autoreset == Autoreset::SameStep {
             self.observe_final(lane, report, step, &mut out.next_obs)?;
@@ -211,7 +220,7 @@ impl Vector {
         let (age, lives) = (self.lanes[lane].age + 1, self.lives(lane, report)?);
         step.truncated |= age >= self.time_limit;
         (out.step, out.life_lost) = (Some(step), lives < self.lanes[lane].lives);
-        self.lanes[lane] = Lane { age, lives, ended: step.ended() };
+        self.lanes[lane] = Lane { age, lives, ended: step.ended(), may_reset: false };
         self.observe(lane, (!step.terminated).then_some(report), &mut out.next_obs)
     }
 
@@ -254,9 +263,14 @@ impl Lanes for Vector {
     }
 
     fn reset(&mut self, seed: u64, out: &mut [LaneStep]) -> swiftq::Result<()> {
+        let pending: Vec<_> = self.lanes.iter().map(|lane| lane.ended || lane.may_reset).collect();
         self.lanes.iter_mut().for_each(|lane| lane.ended = true);
         out.iter_mut().for_each(|out| out.step = None);
-        attach(|py| self.restart([("seed", first_seed(seed))].into_py_dict(py)?, out))
+        attach(|py| self.restart([("seed", first_seed(seed))].into_py_dict(py)?, out))?;
+        for (lane, pending) in self.lanes.iter_mut().zip(pending) {
+            lane.may_reset = pending && self.resets_twice;
+        }
+        Ok(())
     }
 
     fn send(&mut self, actions: &[usize]) -> swiftq::Result<bool> {
