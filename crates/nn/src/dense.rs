@@ -69,6 +69,31 @@ impl Plan {
         }
     }
 
+    /// Runs some learned rows and other rows by the online weights, and some by the target's.
+    pub fn dense_passes(
+        &self,
+        [online, target]: [&[Line]; 2],
+        inputs: [Inputs; 3],
+        mut tapes: [MatrixMut; 3],
+        out: [&mut [f32]; 3],
+    ) {
+        for (inputs, tape) in inputs.into_iter().zip(&mut tapes) {
+            self.load_features(inputs, tape);
+        }
+        // Rows that are neighbours share one reading of the weights.
+        let [mut learned, mut others, targets] =
+            tapes.each_mut().map(|tape| tape.slice(0..tape.rows()));
+        learned.absorb(&mut others);
+        for (weights, mut tape) in [(online, learned), (online, others), (target, targets)] {
+            if tape.rows() > 0 {
+                self.dense_forward(weights, &mut tape);
+            }
+        }
+        for (tape, out) in tapes.iter().zip(out) {
+            self.store_outputs(tape.view(), out);
+        }
+    }
+
     #[inline]
     pub fn store_outputs(&self, tape: Matrix, out: &mut [f32]) {
         let outputs = tape.columns(self.output_columns().out);

@@ -150,13 +150,12 @@ impl Patches {
         self.origins.clear();
         self.origins.reserve(count * window.positions());
         self.numbers.clear();
-        if window.search {
-            return self.search(level, window, count);
-        }
-        for image in 0..count {
+        let searched = if window.search { self.search(level, window, count) } else { 0 };
+        let next = self.origins.len() as u32 + 1;
+        for image in searched..count {
             self.origins.extend(window.positions.iter().map(|at| image * window.image + at));
         }
-        self.numbers.extend(1..=self.origins.len() as u32);
+        self.numbers.extend(next..=self.origins.len() as u32);
     }
 
     /// The distinct patches, a block at a time.
@@ -175,7 +174,8 @@ impl Patches {
         })
     }
 
-    fn search(&mut self, level: Level, window: &Window, images: usize) {
+    /// Returns how many images it numbered: it gives up if the first two repeat nothing, as in noise.
+    fn search(&mut self, level: Level, window: &Window, images: usize) -> usize {
         self.table.clear();
         self.table.resize((2 * images * window.positions()).next_power_of_two(), [0; 2]);
         self.changes.resize(window.row + STRIP, 0);
@@ -198,7 +198,11 @@ impl Patches {
                     self.numbers.push(number);
                 }
             }
+            if image == 1 && self.origins.len() == self.numbers.len() {
+                return 2;
+            }
         }
+        images
     }
 
     /// Finds the columns of the row of patches at `origin` that differ from the image before.

@@ -7,6 +7,7 @@
 //!   with large batches, a fixed set of chunks of rows each find a gradient, and those are added;
 //! - elsewhere each piece of the weights reads the activations of all the rows.
 
+use std::array::from_fn;
 use std::ops::Range;
 use std::slice::from_ref;
 
@@ -22,7 +23,7 @@ use crate::{Inputs, Loss, Outputs, Step};
 /// The memory of an update, kept for the next one.
 #[derive(Default)]
 pub struct Workspace {
-    /// For each task of the forward pass: its learned rows, other online rows, and target rows.
+    /// The learned rows, then the other online rows, then the target rows.
     tape: Vec<Line>,
     outputs: [Vec<f32>; 3],
     output_gradient: Vec<f32>,
@@ -44,9 +45,24 @@ pub struct Update<'a> {
     pub streamed: bool,
 }
 
+/// Lines of weights that a core can read again at little cost: 1 MB.
+const CACHED: usize = 16_384;
+
 /// Share `i` of `0..rows` in `parts` nearly equal ranges.
 pub fn share(rows: usize, parts: usize, i: usize) -> Range<usize> {
     if parts == 1 { 0..rows } else { rows * i / parts..rows * (i + 1) / parts }
+}
+
+/// Each thread's share of the chunks, with their indices.
+fn groups(
+    mut chunks: &mut [Chunk],
+    threads: usize,
+) -> impl Iterator<Item = impl Iterator<Item = (usize, &mut Chunk)>> {
+    let count = chunks.len();
+    (0..threads).map(move |thread| {
+        let own = share(count, threads, thread);
+        own.clone().zip(chunks.split_off_mut(..own.len()).unwrap_or_default())
+    })
 }
 
 impl Plan {
@@ -61,10 +77,11 @@ impl Update<'_> {
     /// The rows of each pass that each task of the dense layers' forward pass takes.
     fn forward_tasks(&self) -> impl Iterator<Item = [Range<usize>; 3]> + use<> {
         let rows = self.passes.map(|inputs| inputs.rows);
-        let chunks = self.plan.dense_chunks(rows[0]);
-        let tasks = chunks.unwrap_or(self.threads);
+        let (tasks, weights) = (self.threads, self.plan.sigma_offset());
+        // Rows stay with one thread from first to last, unless weights cost more to move than they do.
+        let together = weights <= CACHED || rows[0] >= 64 * tasks;
         (0..tasks).map(move |i| {
-            if chunks.is_some() {
+            if together {
                 return rows.map(|rows| share(rows, tasks, i));
             }
             // With the passes end to end, each thread reads as few weights as it can.
@@ -98,46 +115,38 @@ impl Update<'_> {
             outputs.resize(inputs.rows * width, 0.0);
         }
         let mut outputs = self.space.outputs.each_mut().map(|outputs| &mut outputs[..]);
+        let mut tapes = passes.map(|inputs| tape.take(inputs.rows));
         let tasks = tasks.map(|rows| {
-            let out = [0, 1, 2]
-                .map(|i| outputs[i].split_off_mut(..rows[i].len() * width).unwrap_or_default());
-            (
-                tape.take(rows.iter().map(Range::len).sum()),
-                [0, 1, 2].map(|i| plan.rows(passes[i], rows[i].clone())),
-                out,
-            )
+            let out =
+                from_fn(|i| outputs[i].split_off_mut(..rows[i].len() * width).unwrap_or_default());
+            let tapes = from_fn(|i| tapes[i].take(rows[i].len()));
+            (from_fn(|i| plan.rows(passes[i], rows[i].clone())), tapes, out)
         });
-        self.team.for_each(self.threads, tasks, |(mut tape, inputs, outputs)| {
-            let split = inputs[0].rows + inputs[1].rows;
-            let places = [0..inputs[0].rows, inputs[0].rows..split, split..tape.rows()];
-            for (inputs, rows) in inputs.into_iter().zip(places.clone()) {
-                plan.load_features(inputs, &mut tape.slice(rows));
-            }
-            for (weights, rows) in [(online, 0..split), (target, split..tape.rows())] {
-                if !rows.is_empty() {
-                    plan.dense_forward(weights, &mut tape.slice(rows));
-                }
-            }
-            for (out, rows) in outputs.into_iter().zip(places) {
-                plan.store_outputs(tape.view().slice(rows), out);
-            }
+        self.team.for_each(self.threads, tasks, |(inputs, tapes, out)| {
+            plan.dense_passes([online, target], inputs, tapes, out);
         });
     }
 
+    /// Each thread takes a share of each pass: whole chunks of the learned rows, and one of the others.
     fn convolve(&mut self, weights: [&[Line]; 3]) {
-        let (plan, passes, rows) = (self.plan, self.passes, self.rows());
-        let parts = [plan.conv_chunks(passes[0].rows), self.threads, self.threads];
-        self.reserve_chunks(parts.iter().sum());
-        let mut tape = plan.tape(&mut self.space.tape, rows);
+        let (plan, passes, rows, threads) = (self.plan, self.passes, self.rows(), self.threads);
+        let counts = [plan.conv_chunks(passes[0].rows), threads, threads];
+        self.reserve_chunks(counts.iter().sum());
+        let (mut tape, mut chunks) =
+            (plan.tape(&mut self.space.tape, rows), &mut self.space.chunks[..]);
         let tasks =
-            (0..3).flat_map(|pass| (0..parts[pass]).map(move |i| (pass, i))).map(|(pass, i)| {
-                let inputs = plan.rows(passes[pass], share(passes[pass].rows, parts[pass], i));
-                (pass, inputs, tape.take(inputs.rows))
+            (0..3).flat_map(|pass| (0..threads).map(move |i| (pass, i))).map(|(pass, i)| {
+                let own = share(counts[pass], threads, i);
+                let rows = own.clone().map(move |j| share(passes[pass].rows, counts[pass], j));
+                let tape = tape.take(rows.clone().map(|rows| rows.len()).sum());
+                (pass, tape, rows.zip(chunks.split_off_mut(..own.len()).unwrap_or_default()))
             });
-        let tasks = tasks.zip(&mut self.space.chunks).filter(|((_, inputs, _), _)| inputs.rows > 0);
-        self.team.for_each(self.threads, tasks, |((pass, inputs, mut tape), chunk)| {
-            chunk.learned = pass == 0;
-            plan.convolve(weights[pass], inputs, chunk, &mut tape);
+        self.team.for_each(threads, tasks, |(pass, mut tape, chunks)| {
+            for (rows, chunk) in chunks {
+                chunk.learned = pass == 0;
+                let inputs = plan.rows(passes[pass], rows);
+                plan.convolve(weights[pass], inputs, chunk, &mut tape.take(inputs.rows));
+            }
         });
     }
 
@@ -160,12 +169,14 @@ impl Update<'_> {
         let tape = plan.tape(tape, rows);
         let (tape, count) = (tape.view(), chunks.len());
         if plan.convs > 0 {
-            self.team.for_each(self.threads, chunks.iter_mut().enumerate(), |(i, chunk)| {
-                plan.convolve_backward(
-                    online.effective(),
-                    tape.slice(share(rows, count, i)),
-                    chunk,
-                );
+            self.team.for_each(self.threads, groups(chunks, self.threads), |group| {
+                for (i, chunk) in group {
+                    plan.convolve_backward(
+                        online.effective(),
+                        tape.slice(share(rows, count, i)),
+                        chunk,
+                    );
+                }
             });
         }
         gradient.resize(plan.lines(), Line::ZERO);
@@ -196,23 +207,24 @@ impl Update<'_> {
         let (plan, threads, streamed) = (self.plan, self.threads, self.streamed);
         let (learned, width) = (self.passes[0].rows, plan.output().outputs);
         let chunks = plan.dense_chunks(learned);
-        let (count, rows, mut forward) =
-            (chunks.unwrap_or(threads), self.rows(), self.forward_tasks());
+        let count = chunks.unwrap_or(threads);
         self.reserve_chunks(count.max(plan.conv_chunks(learned)));
-        let mut tape = plan.tape(&mut self.space.tape, rows);
-        let tasks = self.space.chunks[..count].iter_mut().enumerate().map(|(i, chunk)| {
-            let rows = share(learned, count, i);
-            let own = tape.take(rows.len());
-            if let Some([_, online, target]) = chunks.and_then(|_| forward.next()) {
-                tape.take(online.len() + target.len());
-            }
-            (i, chunk, own, &self.space.output_gradient[rows.start * width..rows.end * width])
+        let Workspace { tape, chunks: all, output_gradient, .. } = self.space;
+        let mut tape = plan.tape(tape, learned);
+        let tasks = groups(&mut all[..count], threads).enumerate().map(|(thread, group)| {
+            let rows = share(count, threads, thread).map(|i| share(learned, count, i).len());
+            (thread, group, tape.take(rows.sum()))
         });
-        self.team.for_each(threads, tasks, |(i, chunk, mut tape, gradient)| {
-            plan.dense_backward(weights, gradient, learned, &mut tape, &mut chunk.buffers[0]);
-            if chunks.is_some() {
-                let leaves = |bundle: usize| streamed && bundle % threads != i % threads;
-                plan.chunk_gradient(tape.view(), chunk, threads, leaves);
+        self.team.for_each(threads, tasks, |(thread, group, mut rest)| {
+            for (i, chunk) in group {
+                let rows = share(learned, count, i);
+                let (mut tape, gradient) =
+                    (rest.take(rows.len()), &output_gradient[rows.start * width..rows.end * width]);
+                plan.dense_backward(weights, gradient, learned, &mut tape, &mut chunk.buffers[0]);
+                if chunks.is_some() {
+                    let leaves = |bundle: usize| streamed && bundle % threads != thread;
+                    plan.chunk_gradient(tape.view(), chunk, threads, leaves);
+                }
             }
         });
     }

@@ -76,18 +76,20 @@ impl<'a> Writer<'a> {
     pub fn push<S: Simd>(&mut self, value: f32x16<S>) {
         let Some(line) = self.lines.next() else { return };
         if !self.streamed {
-            return line.store(value);
+            line.store(value);
         }
         #[cfg(target_arch = "x86_64")]
-        for i in (0..line.0.len()).step_by(S::f32s::LEN) {
-            let (from, to) = (value.as_slice()[i..].as_ptr(), line.0[i..].as_mut_ptr());
-            // SAFETY: `S` proves that vectors of its width exist, a line is aligned, and nothing
-            // can touch it again before the fence in `drop`.
-            unsafe {
-                match S::f32s::LEN {
-                    16 => x86::_mm512_stream_ps(to, x86::_mm512_loadu_ps(from)),
-                    8 => x86::_mm256_stream_ps(to, x86::_mm256_loadu_ps(from)),
-                    _ => x86::_mm_stream_ps(to, x86::_mm_loadu_ps(from)),
+        if self.streamed {
+            for i in (0..line.0.len()).step_by(S::f32s::LEN) {
+                let (from, to) = (value.as_slice()[i..].as_ptr(), line.0[i..].as_mut_ptr());
+                // SAFETY: `S` proves that vectors of its width exist, a line is aligned, and nothing
+                // can touch it again before the fence in `drop`.
+                unsafe {
+                    match S::f32s::LEN {
+                        16 => x86::_mm512_stream_ps(to, x86::_mm512_loadu_ps(from)),
+                        8 => x86::_mm256_stream_ps(to, x86::_mm256_loadu_ps(from)),
+                        _ => x86::_mm_stream_ps(to, x86::_mm_loadu_ps(from)),
+                    }
                 }
             }
         }

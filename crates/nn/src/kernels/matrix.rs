@@ -186,6 +186,16 @@ impl<'a> MatrixMut<'a> {
         Self(first)
     }
 
+    /// Moves the rows of `next`, a view of the same matrix, into this one if they follow it.
+    #[inline(always)]
+    pub fn absorb(&mut self, next: &mut Self) {
+        let (ours, theirs) = (&mut self.0, &mut next.0);
+        let end = ours.start.wrapping_add(ours.rows * ours.stride);
+        if (end, ours.width, ours.stride) == (theirs.start, theirs.width, theirs.stride) {
+            ours.rows += std::mem::take(&mut theirs.rows);
+        }
+    }
+
     /// Views of several spans at once, which must be in order and must not overlap.
     #[inline(always)]
     pub fn columns<const N: usize>(&mut self, spans: [Span; N]) -> [MatrixMut<'_>; N] {

@@ -25,7 +25,7 @@ fn large() -> [Architecture; 3] {
     };
     let plain = Architecture { noisy: true, ..cases::dense(8, &[256, 200], &[1, 4]) };
     [
-        Architecture { images: vec![image], layer_norm: true, ..cases::dense(3, &[64], &[6]) },
+        Architecture { images: vec![image], layer_norm: true, ..cases::dense(3, &[200], &[6]) },
         Architecture {
             layer_norm: true,
             noisy: true,
