@@ -23,7 +23,8 @@ use crate::{Inputs, Loss, Outputs, Step};
 /// The memory of an update, kept for the next one.
 #[derive(Default)]
 pub struct Workspace {
-    /// The learned rows, then the other online rows, then the target rows.
+    /// The learned rows, then the other online rows, then the target rows. Where a dense network
+    /// sums by chunks, each thread has those three for its own rows, and then a gap.
     tape: Vec<Line>,
     outputs: [Vec<f32>; 3],
     output_gradient: Vec<f32>,
@@ -47,6 +48,9 @@ pub struct Update<'a> {
 
 /// Lines of weights that a core can read again at little cost: 1 MB.
 const CACHED: usize = 16_384;
+
+/// Unused rows that keep one core's prefetcher off the rows of the next.
+const GAP: usize = 16;
 
 /// Share `i` of `0..rows` in `parts` nearly equal ranges.
 pub fn share(rows: usize, parts: usize, i: usize) -> Range<usize> {
@@ -80,7 +84,12 @@ impl Update<'_> {
         let (tasks, weights) = (self.threads, self.plan.sigma_offset());
         // Rows stay with one thread from first to last, unless weights cost more to move than they do.
         let together = weights <= CACHED || rows[0] >= 64 * tasks;
+        let chunks = self.plan.dense_chunks(rows[0]);
         (0..tasks).map(move |i| {
+            if let Some(count) = chunks {
+                let own = share(count, tasks, i);
+                return rows.map(|rows| rows * own.start / count..rows * own.end / count);
+            }
             if together {
                 return rows.map(|rows| share(rows, tasks, i));
             }
@@ -94,8 +103,10 @@ impl Update<'_> {
         })
     }
 
+    /// Rows in the tape.
     fn rows(&self) -> usize {
-        self.passes.iter().map(|inputs| inputs.rows).sum()
+        let gaps = self.plan.dense_chunks(self.passes[0].rows).map_or(0, |count| count * GAP);
+        self.passes.iter().map(|inputs| inputs.rows).sum::<usize>() + gaps
     }
 
     fn reserve_chunks(&mut self, count: usize) {
@@ -115,11 +126,17 @@ impl Update<'_> {
             outputs.resize(inputs.rows * width, 0.0);
         }
         let mut outputs = self.space.outputs.each_mut().map(|outputs| &mut outputs[..]);
-        let mut tapes = passes.map(|inputs| tape.take(inputs.rows));
+        let by_pass = plan.dense_chunks(passes[0].rows).is_none();
+        let mut by_pass = by_pass.then(|| passes.map(|inputs| tape.take(inputs.rows)));
         let tasks = tasks.map(|rows| {
             let out =
                 from_fn(|i| outputs[i].split_off_mut(..rows[i].len() * width).unwrap_or_default());
-            let tapes = from_fn(|i| tapes[i].take(rows[i].len()));
+            let tapes = from_fn(|i| {
+                by_pass.as_mut().map_or(&mut tape, |tapes| &mut tapes[i]).take(rows[i].len())
+            });
+            if by_pass.is_none() {
+                tape.take(GAP);
+            }
             (from_fn(|i| plan.rows(passes[i], rows[i].clone())), tapes, out)
         });
         self.team.for_each(self.threads, tasks, |(inputs, tapes, out)| {
@@ -207,13 +224,17 @@ impl Update<'_> {
         let (plan, threads, streamed) = (self.plan, self.threads, self.streamed);
         let (learned, width) = (self.passes[0].rows, plan.output().outputs);
         let chunks = plan.dense_chunks(learned);
-        let count = chunks.unwrap_or(threads);
+        let (count, rows, mut forward) =
+            (chunks.unwrap_or(threads), self.rows(), self.forward_tasks());
         self.reserve_chunks(count.max(plan.conv_chunks(learned)));
         let Workspace { tape, chunks: all, output_gradient, .. } = self.space;
-        let mut tape = plan.tape(tape, learned);
+        let mut tape = plan.tape(tape, rows);
         let tasks = groups(&mut all[..count], threads).enumerate().map(|(thread, group)| {
-            let rows = share(count, threads, thread).map(|i| share(learned, count, i).len());
-            (thread, group, tape.take(rows.sum()))
+            let rows = match chunks.and_then(|_| forward.next()) {
+                Some(passes) => passes.iter().map(Range::len).sum::<usize>() + GAP,
+                None => share(learned, threads, thread).len(),
+            };
+            (thread, group, tape.take(rows))
         });
         self.team.for_each(threads, tasks, |(thread, group, mut rest)| {
             for (i, chunk) in group {
