@@ -21,7 +21,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(first: u64, total: u64, unit: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{bar:20.cyan/dim} {wide_msg}")
+        let style = ProgressStyle::with_template("{bar:16.cyan/dim} {wide_msg}")
             .expect("the template is valid");
         let bar =
             ProgressBar::new(total).with_style(style.progress_chars("━╸─")).with_position(first);
@@ -37,13 +37,13 @@ impl Progress {
             return;
         }
         let rate = done.saturating_sub(self.first) as f64 / seconds;
-        let mut text = format!(
-            "{}/{} {}{}",
-            output::grouped(done),
-            output::grouped(self.total),
-            self.unit,
-            detail(rate)
-        );
+        // A bar leaves no room on the line for large counts.
+        let mut text = if self.bar.is_hidden() || self.total < 10_000 {
+            format!("{}/{} {}", output::grouped(done), output::grouped(self.total), self.unit)
+        } else {
+            format!("{:.1}%", 100.0 * done as f64 / self.total as f64)
+        };
+        text += &detail(rate);
         if rate > 0.0 {
             text += &format!(", {} left", output::duration((self.total - done) as f64 / rate));
         }
@@ -51,8 +51,8 @@ impl Progress {
             self.next_line = seconds + LINE_SECONDS.max(seconds / 10.0);
             output::note(&text);
         } else {
-            self.bar.set_position(done);
             self.bar.set_message(text);
+            self.bar.set_position(done);
         }
     }
 }

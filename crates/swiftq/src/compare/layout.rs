@@ -98,7 +98,9 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
 
 /// A variant's settings, and the memory that they need.
 fn resolve(variant: &Variant, env: &dyn EnvSource, seeds: u64) -> Result<(Settings, f64)> {
-    let settings = Options::new().seed(0).threads(1).merge(&variant.options).resolve(env.spec())?;
+    let mut settings = Options::new().seed(0).merge(&variant.options).resolve(env.spec())?;
+    // Where swiftq chooses, the cores go to other runs.
+    settings.threads = settings.threads.max(1);
     if i64::try_from(settings.seed + (seeds - 1)).is_err() {
         refuse!("the last seed would be too large; lower `seed`");
     }

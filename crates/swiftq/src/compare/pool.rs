@@ -39,10 +39,7 @@ pub(super) fn run(
             move || if flag.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) },
         );
     let next = || queue.lock().ok()?.next().filter(|_| interrupt().is_ok());
-    let threads = slots
-        .iter()
-        .map(|slot| slot.cell.settings.threads)
-        .map(|n| if n == 0 { usize::MAX } else { n });
+    let threads = slots.iter().map(|slot| slot.cell.settings.threads);
     let bytes = slots.iter().map(|slot| slot.cell.bytes).fold(0.0, f64::max);
     let fitting =
         || workers(capacity::cores(), threads.max().unwrap_or(1), capacity::memory(), bytes);
@@ -132,6 +129,6 @@ mod tests {
         assert_eq!(workers(16, 1, 64e9, 1e6), 16);
         assert_eq!(workers(16, 4, 64e9, 1e6), 4);
         assert_eq!(workers(16, 1, 8e9, 2e9), 2);
-        assert_eq!(workers(2, usize::MAX, 8e9, 7e9), 1);
+        assert_eq!(workers(2, 4, 8e9, 7e9), 1);
     }
 }
