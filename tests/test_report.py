@@ -99,15 +99,25 @@ def test_names_stay_text_in_the_page_and_in_its_command():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("cliff --steps 1", "Nothing to show yet"),
+        ("cliff --preset tabular --steps 1", "Nothing to show yet"),
         ("mountain-car --preset online --steps 1500 --max-episode-steps 9999", "No episode ever"),
-        ("huge.txt --steps 3000", "e13"),
     ],
 )
 def test_odd_runs_still_have_a_readable_page(line, words):
-    Path("huge.txt").write_text("goal_reward = 9e13\n" + MAP)
     run(f"train {line} --seed 0 --eval-episodes 1 --out run")
     assert words in view("run")["text"]
+
+
+def test_huge_tiny_and_constant_values_are_plotted():
+    run("train grid3x3 --steps 2000 --out run")
+    Path("run/metrics.csv").write_text(
+        "steps,seconds,episode_return,predicted_return,discounted_return,loss,epsilon\n"
+        "1,0,-1e300,5,5,1e-40,0\n"
+        "500000000000000,1e-9,inf,5,5,NaN,0\n"
+        "1000000000000000,2e-9,1e308,5,5,1e30,0\n"
+    )
+    run("report run")
+    assert {"1e300", "1.0e15"} <= set(view("run")["text"].split())
 
 
 def test_a_set_of_runs_is_grouped_and_none_is_dropped_unannounced():
