@@ -42,7 +42,7 @@ def replay_bytes_per_step(frames: np.ndarray) -> float:
     )
     for step in range(steps):
         agent.act(frames[step])
-        agent.observe(0.0, frames[step + 1], False, False)
+        agent.observe(frames[step + 1], 0.0, False, False)
     return float(agent.memory_bytes / steps)
 
 

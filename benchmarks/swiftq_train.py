@@ -52,14 +52,14 @@ def main() -> None:
 
     agent = swiftq.Agent(BUILT_IN[env] if args.built_in else env, device=args.device, **options(workload, args.threads))
     agent.learn(workload.untimed_steps)
-    updates_before = agent.updates
+    updates_before = agent.progress["updates"]
     _, seconds = harness.timed(lambda: agent.learn(workload.steps))
     harness.report(
         peer="swiftq",
         workload=f"atari:{args.game}" if args.game else args.workload,
         threads=args.threads,
         steps=workload.steps,
-        updates=agent.updates - updates_before,
+        updates=agent.progress["updates"] - updates_before,
         seconds=seconds,
     )
 

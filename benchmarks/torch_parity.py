@@ -70,7 +70,7 @@ def disagreement(learner: Learner, optimizer_name: str, setup: dict[str, Any]) -
         for _ in range(setup.get("rollout_steps", 1)):
             first, second, paid, ends = space.sample(), space.sample(), rng.normal(), rng.random() < 0.3
             rows.append((first, agent.act(first), np.float32(paid), second, np.float32(not ends)))
-            agent.observe(paid, second, ends, not ends)
+            agent.observe(second, paid, ends, not ends)
         obs, action, reward, next_obs, alive = (torch.tensor(np.array(column)) for column in zip(*rows, strict=True))
         with torch.no_grad():
             next_value = target(next_obs).gather(1, online(next_obs).argmax(1, keepdim=True))[:, 0]
@@ -81,7 +81,7 @@ def disagreement(learner: Learner, optimizer_name: str, setup: dict[str, Any]) -
         optimizer.step()
         for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
             slow.data.lerp_(fast.data, setup.get("tau", 0))
-    assert agent.updates == UPDATES
+    assert agent.progress["updates"] == UPDATES
     theirs = nn.utils.parameters_to_vector(online.parameters()).detach()
     return float((weights(agent) - theirs).norm() / (theirs - start).norm())
 

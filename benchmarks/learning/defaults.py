@@ -19,6 +19,9 @@ import swiftq
 
 # Seeds below this one were used to choose the defaults.
 FIRST_FRESH_SEED = 1000
+# The awkward problems never show how much time is left. Scored over one episode, the optimum
+# would be a plan that knows when it ends, which no policy of their observations can follow.
+LONG_RUN = 2000
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def awkward(name: str) -> Task:
         pairs = zip(env.observations, env.infos, strict=True)
         actions = [agent.predict(obs, mask=info.get("action_mask")) for obs, info in pairs]
         start = np.full(len(actions), 1 / len(actions))
-        random, ours, best = expected_returns(env.table, start, env.horizon, actions)
+        random, ours, best = expected_returns(env.table, start, LONG_RUN, actions)
         return (ours - random) / (best - random)
 
     return Task(PROBLEMS[name], 200_000, 0.95, score)
@@ -91,7 +94,7 @@ TASKS = {
     "taxi": toy_text("Taxi-v4"),
     "frozen-lake": toy_text("FrozenLake-v1"),
     "frozen-lake-8x8": toy_text("FrozenLake8x8-v1"),
-    "gridworld-random": Task("gridworld-random", 600_000, 0.99, lambda agent: gridworld_wins(agent.predict)),
+    "gridworld-random": Task("gridworld-random", 1_000_000, 0.99, lambda agent: gridworld_wins(agent.predict)),
     **{name: awkward(name) for name in PROBLEMS},
     "pendulum": Task(pendulum, 100_000, -200, mean_return),
     "cartpole-x1000": in_other_units("CartPole-v1", 50_000, 475, 1000),

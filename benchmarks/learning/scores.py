@@ -18,16 +18,15 @@ def expected_returns(
     """The mean return over `horizon` steps of random play, of `actions`, and of the best play."""
     states = np.arange(len(table))
     legal = np.array([[bool(cell) for cell in row] for row in table])
-    rewards, moves = np.zeros(legal.shape), np.zeros((*legal.shape, len(table)))
-    for state, action in zip(*np.nonzero(legal), strict=True):
-        for chance, later, reward, ended in table[state][action]:
-            rewards[state, action] += chance * reward
-            moves[state, action, later] += 0 if ended else chance
+    cells = [cell for row in table for cell in row]
+    pair = np.repeat(np.arange(legal.size), [len(cell) for cell in cells])
+    chance, later, reward, ended = map(np.array, zip(*itertools.chain(*cells), strict=True))
 
     def play(choose: Callable[[Floats], Floats]) -> float:
         values = np.zeros(len(table))
         for _ in range(horizon):
-            values = choose(rewards + moves @ values)
+            terms = chance * (reward + np.where(ended, 0, values[later]))
+            values = choose(np.bincount(pair, terms, legal.size).reshape(legal.shape).astype(float))
         return float(start @ values)
 
     return (

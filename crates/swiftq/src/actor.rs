@@ -53,6 +53,8 @@ pub(crate) struct Actor {
     pub(crate) age: Option<u64>,
     /// The latest action.
     pub(crate) action: usize,
+    /// Whether that action was a random one.
+    pub(crate) explored: bool,
     /// The further steps for which a random action is kept.
     repeats: u64,
     rng: Rng,
@@ -60,7 +62,7 @@ pub(crate) struct Actor {
 
 impl Actor {
     pub(crate) fn new(rng: Rng) -> Self {
-        Self { history: History::default(), age: None, action: 0, repeats: 0, rng }
+        Self { history: History::default(), age: None, action: 0, explored: false, repeats: 0, rng }
     }
 
     #[inline]

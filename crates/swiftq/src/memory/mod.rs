@@ -43,6 +43,8 @@ pub(crate) struct Record<'a> {
     pub(crate) reward: f32,
     /// Whether the discount is zero.
     pub(crate) stops: bool,
+    /// Whether the n-step returns of earlier steps end before this one.
+    pub(crate) cuts: bool,
     /// `None` after a termination.
     pub(crate) next_obs: Option<Obs<'a>>,
 }

@@ -16,6 +16,8 @@ const OPEN: u8 = 0;
 const CONTINUES: u8 = 1;
 /// The discount is zero.
 const STOPS: u8 = 2;
+/// Added to the last two where earlier steps' returns end before this one.
+const CUTS: u8 = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -92,7 +94,9 @@ impl Ring {
         }
         self.end = self.head;
         let place = self.place(self.end - 1);
-        let (age, kind) = (self.slots[place].age, if record.stops { STOPS } else { CONTINUES });
+        let age = self.slots[place].age;
+        let kind =
+            if record.stops { STOPS } else { CONTINUES } | if record.cuts { CUTS } else { 0 };
         self.slots[place] = Slot { reward: record.reward, action: record.action as u16, kind, age };
         if let Some(obs) = record.next_obs {
             self.push_obs(shape, obs, age.saturating_add(1));
@@ -123,7 +127,7 @@ impl Ring {
     }
 
     /// Adds the transition at `index` to `batch`. Its return stops early at a zero discount, at a
-    /// truncation and at the newest observation.
+    /// truncation, before a step that cuts it and at the newest observation.
     #[inline]
     pub(super) fn read(
         &self,
@@ -137,11 +141,11 @@ impl Ring {
         let (mut reward, mut discount, mut next) = (0.0, 1.0, index);
         for _ in 0..n_steps {
             let slot = self.slots[self.place(next)];
-            if slot.kind == OPEN {
+            if slot.kind == OPEN || (slot.kind & CUTS != 0 && next != index) {
                 break;
             }
             reward += discount * slot.reward;
-            if slot.kind == STOPS {
+            if slot.kind & STOPS != 0 {
                 // Nothing uses the next observation, but a row must be there.
                 (discount, next) = (0.0, index);
                 break;
@@ -209,7 +213,8 @@ impl Ring {
         let widths = [shape.values, mask_width, if compressed { 0 } else { shape.bytes }];
         let slot_is_sound = |index: u64| {
             let slot = self.slots[self.place(index)];
-            let closed = slot.kind == STOPS || (slot.kind == CONTINUES && index + 1 < self.head);
+            let kind = slot.kind & !CUTS;
+            let closed = kind == STOPS || (kind == CONTINUES && index + 1 < self.head);
             let expected = if index >= self.end {
                 slot.kind == OPEN
             } else {

@@ -13,7 +13,17 @@ fn play(memory: &mut Memory, observations: &[f32], terminated: bool) -> Vec<Posi
     let push = |step: usize| {
         let stops = terminated && step + 2 == observations.len();
         let (first_obs, next_obs) = ((step == 0).then(|| obs(0)), (!stops).then(|| obs(step + 1)));
-        memory.push(0, Record { first_obs, action: 0, reward: step as f32 + 1.0, stops, next_obs })
+        memory.push(
+            0,
+            Record {
+                first_obs,
+                action: 0,
+                reward: step as f32 + 1.0,
+                stops,
+                cuts: false,
+                next_obs,
+            },
+        )
     };
     (0..observations.len() - 1).map(push).collect()
 }
@@ -55,7 +65,10 @@ fn sampling_is_uniform_over_the_window_of_uneven_lanes() {
     let mut memory = Memory::new(Shape { lanes: 2, window: 4, stack: 1, values: 1, bytes: 0 });
     play(&mut memory, &[0.0; 10], true);
     let obs = Some(Obs::from(&[0.0]));
-    memory.push(1, Record { first_obs: obs, action: 0, reward: 0.0, stops: false, next_obs: obs });
+    memory.push(
+        1,
+        Record { first_obs: obs, action: 0, reward: 0.0, stops: false, cuts: false, next_obs: obs },
+    );
     let mut positions = Vec::new();
     memory.sample(50_000, &mut Rng::seed_from_u64(0), &mut positions);
     for (lane, index) in [(0, 5), (0, 6), (0, 7), (0, 8), (1, 0)] {
@@ -122,7 +135,14 @@ fn every_sample_matches_a_naive_twin() {
                 (first.then(|| stack[0].view()), next_stack.last().filter(|_| !terminated));
             let position = memory.push(
                 lane,
-                Record { first_obs, action, reward, stops, next_obs: next_obs.map(Obs::from) },
+                Record {
+                    first_obs,
+                    action,
+                    reward,
+                    stops,
+                    cuts: action == 2,
+                    next_obs: next_obs.map(Obs::from),
+                },
             );
             priorities.admit(&memory, position);
             lanes[lane].push(Naive {
@@ -154,10 +174,11 @@ fn every_sample_matches_a_naive_twin() {
 
 fn check(batch: &Minibatch, lane: &[Naive], position: Position, n_steps: usize) {
     let steps = &lane[lane.iter().position(|step| step.position == position).unwrap()..];
-    let count = steps
+    let uncut = 1 + steps[1..].iter().take_while(|step| step.action != 2).count();
+    let count = steps[..uncut]
         .iter()
         .position(|step| step.stops || step.ended)
-        .map_or(steps.len(), |end| end + 1)
+        .map_or(uncut, |end| end + 1)
         .min(n_steps);
     let reward = steps[..count].iter().rev().fold(0.0, |later, step| step.reward + 0.5 * later);
     let last = &steps[count - 1];
@@ -248,6 +269,7 @@ fn frames_that_do_not_compress_are_announced_long_before_memory_runs_out() {
                     action: 0,
                     reward: 0.0,
                     stops: false,
+                    cuts: false,
                     next_obs: obs,
                 },
             );

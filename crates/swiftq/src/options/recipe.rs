@@ -42,7 +42,8 @@ fn table(s: &mut Settings, steps: u64) {
 
 fn network(s: &mut Settings, steps: u64) {
     s.net_arch = vec![128, 64];
-    (s.layer_norm, s.dueling, s.double, s.n_steps) = (true, true, true, 3);
+    (s.layer_norm, s.dueling, s.double) = (true, true, true);
+    (s.n_steps, s.greedy_returns) = (3, true);
     (s.normalize_observations, s.normalize_values) = (true, true);
     (s.learning_rate, s.learning_rate_final_fraction, s.max_grad_norm) = (1e-3, 0.05, 10.0);
     (s.buffer_size, s.batch_size, s.train_freq) = (steps.clamp(100_000, 1_000_000) as usize, 64, 4);

@@ -266,6 +266,8 @@ options! {
     gradient_steps: i64 = 1, -1.0..=1e9, Replay;
     /// The rewards summed before a value is used.
     n_steps: usize = 1, 1.0..=1024.0, Replay;
+    /// End those sums before any random action, so that exploring does not lower the values.
+    greedy_returns: bool = false, ANY, Replay;
     /// Replay transitions with large errors more often.
     prioritized: bool = false, ANY, Replay;
     /// The power of the error that gives a priority.

@@ -21,7 +21,8 @@ impl Trainer {
         for (lane, actor) in
             state.actors.iter_mut().enumerate().filter(|(_, actor)| actor.age.is_some())
         {
-            let greedy = !actor.explore(epsilon, plan.max_repeat, plan.head.actions);
+            actor.explored = actor.explore(epsilon, plan.max_repeat, plan.head.actions);
+            let greedy = !actor.explored;
             // An episode's first value is logged, to set beside the return that follows.
             if greedy || actor.age == Some(0) {
                 self.asking.push((lane, greedy));
@@ -101,6 +102,7 @@ impl Trainer {
             action: actor.action,
             reward,
             stops,
+            cuts: plan.greedy_returns && actor.explored,
             next_obs: (!step.terminated).then_some(next_obs),
         };
         let position = state.memory.push(lane, record);
