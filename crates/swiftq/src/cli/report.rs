@@ -12,12 +12,11 @@ use crate::{Error, Result, report};
 
 /// How many folders deep to look for runs.
 const DEPTH: usize = 4;
-/// Where the report of several folders goes.
+/// Where the report of several runs goes. A comparison's own report knows more, and is left alone.
 const DEFAULT_OUT: &str = "report";
 
 pub(super) fn command() -> Command {
-    let out =
-        "The folder for report.html and its plots [default: DIR if there is one, else report]";
+    let out = "The folder for report.html and its plots [default: a lone run's own, else report]";
     Command::new("report").about("Write one offline page of plots for any set of runs").args([
         Arg::new("dirs")
             .value_name("DIR")
@@ -44,7 +43,7 @@ pub(super) fn run(matches: &ArgMatches, _host: &dyn Host) -> Result<()> {
     }
     let mut seen = HashSet::new();
     runs.retain(|run| seen.insert(run.canonicalize().unwrap_or_else(|_| run.clone())));
-    let beside = if let [only] = dirs[..] { only } else { Path::new(DEFAULT_OUT) };
+    let beside = if let [only] = &runs[..] { only } else { Path::new(DEFAULT_OUT) };
     let out = arguments::path(matches, "out").unwrap_or(beside);
     let page = match runs.as_slice() {
         [only] => report::write_run(out, only)?,

@@ -129,7 +129,7 @@ fn by_episode(lab: &Lab, page: &mut Page) -> Result<()> {
 
 /// Gives the path of the map.
 fn on_ice(lab: &Lab, page: &mut Page) -> Result<String> {
-    let (grid, path) = lab.map("ice.txt", ICE)?;
+    let (grid, path) = lab.map("ice", ICE)?;
     let (variants, best) =
         track(lab, &grid, [("DQN", "dqn"), ("Double DQN", "double-dqn")], ON_ICE)?;
     let late = |tracks: &Tracks<3>, measure| tracks.after(measure, tracks.steps() / 2);

@@ -31,7 +31,7 @@ const LEARNED: usize = 0;
 const EARNED: usize = 1;
 
 fn teach(lab: &Lab, page: &mut Page) -> Result<()> {
-    let (corridor, path) = lab.map("corridor.txt", CORRIDOR)?;
+    let (corridor, path) = lab.map("corridor", CORRIDOR)?;
     let track = |(name, first, last)| {
         let flags = format!(
             "{FLAGS} --exploration-initial-eps {first} --exploration-final-eps {last} --log-interval 250"

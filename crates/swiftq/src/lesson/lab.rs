@@ -109,7 +109,16 @@ impl<'a> Lab<'a> {
 
     /// Saves a text map beside the page, and gives its world and its path as a shell needs it.
     pub(super) fn map(&self, name: &str, text: &str) -> Result<(Grid, String)> {
-        let path = self.out.join(name);
+        let mut path = self.out.join(format!("{name}.txt"));
+        // A student may have edited the one from an earlier run.
+        for copy in 2.. {
+            if !path.exists()
+                || storage::read(&path, 1 << 20).is_ok_and(|old| old == text.as_bytes())
+            {
+                break;
+            }
+            path.set_file_name(format!("{name}-{copy}.txt"));
+        }
         storage::replace(&path, |file| file.write_all(text.as_bytes()))?;
         Ok((Grid::parse(text)?, quote(&path.to_string_lossy())))
     }

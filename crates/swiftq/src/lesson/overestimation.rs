@@ -32,7 +32,7 @@ fn teach(lab: &Lab, page: &mut Page) -> Result<()> {
     maximisation_bias(lab, page)?;
     page.heading("Try next");
     page.text("A slippery floor makes rewards noisy too. In the report, set predicted Q beside the real return.");
-    let (_, path) = lab.map("ice.txt", super::double_dqn::ICE)?;
+    let (_, path) = lab.map("ice", super::double_dqn::ICE)?;
     page.command(format!(
         "swiftq compare {path} --presets tabular,tabular-double --learning-rate 0.5 --seeds 20 --out runs/overestimation"
     ));

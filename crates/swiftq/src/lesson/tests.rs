@@ -100,3 +100,19 @@ fn seeds_keep_their_order_and_an_interrupt_stops_them() {
     let endless = lab.track("", "cartpole", "--preset online --steps 1e12", |_| Ok([]));
     assert!(matches!(endless, Err(Error::Interrupted)));
 }
+
+#[test]
+fn an_edited_map_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let lab = Lab::new(0..2, folder.path().to_owned(), &|_, _| Ok(()));
+    let paths = ["SG", "SG", "S.G"].map(|text| lab.map("map", text).unwrap().1);
+    assert!(paths[0] == paths[1] && paths[2].contains("map-2.txt"));
+    assert_eq!(std::fs::read(folder.path().join("map.txt")).unwrap(), b"SG");
+}
+
+#[test]
+fn the_tutorial_goes_through_the_lessons_in_order() {
+    let lines = include_str!("../../../../docs/tutorial.md").lines();
+    let named: Vec<_> = lines.filter_map(|line| line.strip_prefix("swiftq lesson ")).collect();
+    assert_eq!(named, LESSONS.map(|lesson| lesson.name));
+}

@@ -97,7 +97,7 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
             stats::mean(&seconds).map_or("-".into(), number),
         ]
     };
-    page.text(format!("A run's score is the {x}."));
+    page.text(format!("A run's score is the {x}. Curves from training are smoothed."));
     let heading = [
         "Variant",
         "Seeds",

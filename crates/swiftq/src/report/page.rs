@@ -111,6 +111,14 @@ impl Page {
             |path: &Path, bytes| std::fs::write(path, bytes).map_err(Error::io("write", path));
         let (plots, path, html) = (folder.join(PLOTS), folder.join(name), self.html());
         std::fs::create_dir_all(&plots).map_err(Error::io("create", &plots))?;
+        // The pictures of the page that this replaces would otherwise pass for current ones.
+        let earlier = std::fs::read_to_string(&path).unwrap_or_default();
+        for link in earlier.split(&format!("<a href=\"{PLOTS}/")).skip(1) {
+            if let Some(file) = link.split('"').next().and_then(|file| Path::new(file).file_name())
+            {
+                let _ = std::fs::remove_file(plots.join(file));
+            }
+        }
         for block in &self.blocks {
             let Block::Figures(figures) = block else { continue };
             for Figure { file, picture, .. } in figures {

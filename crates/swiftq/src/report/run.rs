@@ -4,7 +4,7 @@ use super::draw::value_map;
 use super::groups::{environment, plain, why_unfinished};
 use super::learning::{Group, add_plots};
 use super::page::Page;
-use super::text::{count, number};
+use super::text::{count, like, number};
 use crate::env::builtin::Grid;
 use crate::run::Record;
 use crate::{Options, Policy, Result};
@@ -48,7 +48,11 @@ fn tiles(run: &Record) -> Vec<(&'static str, String)> {
     if let Some(scores) = run.evaluation() {
         tiles.push((
             "Evaluation: mean ± deviation",
-            format!("{} ± {}", number(scores.mean), number(scores.std)),
+            format!(
+                "{} ± {}",
+                number(scores.mean),
+                like(scores.std, scores.std.max(scores.mean.abs()))
+            ),
         ));
     }
     tiles.extend([

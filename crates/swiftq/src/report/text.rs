@@ -38,7 +38,7 @@ pub(crate) fn estimate(estimate: Estimate) -> String {
 }
 
 /// Writes `value` as suits a number of this size.
-fn like(value: f64, size: f64) -> String {
+pub(super) fn like(value: f64, size: f64) -> String {
     match size {
         0.0 => "0".into(),
         0.0001..0.001 => format!("{value:.5}"),

@@ -154,9 +154,11 @@ fn rows_in(dir: &Path) -> usize {
 /// Each `swiftq` line in the `sh` blocks of a page of the manual, on a small budget.
 #[test]
 fn the_manual_s_commands_work() {
-    for page in
-        [include_str!("../../../../docs/command.md"), include_str!("../../../../docs/compare.md")]
-    {
+    for page in [
+        include_str!("../../../../docs/command.md"),
+        include_str!("../../../../docs/compare.md"),
+        include_str!("../../../../docs/reports.md"),
+    ] {
         let desk = Desk::new();
         let blocks =
             |opening| page.split(opening).skip(1).map(|rest| rest.split("```").next().unwrap());

@@ -127,7 +127,7 @@ impl Curves<'_> {
             let width = SAMPLE + 10 + text_width(&name);
             let fits = next.0 == MARGIN || next.0 + width <= WIDTH;
             let at = if fits { next } else { (MARGIN, next.1 + LINE_HEIGHT) };
-            next = (at.0 + width + 16, at.1);
+            next = (at.0 + width + 22, at.1);
             Key { name, at, colour, stroke }
         };
         lines.chain(level).map(key).collect()

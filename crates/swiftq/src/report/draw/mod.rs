@@ -48,7 +48,12 @@ fn colour(index: usize) -> RGBAColor {
 
 /// A generous guess at the width of `text`, since the reader's font is not known.
 fn text_width(text: &str) -> i32 {
-    let ems = |letter: char| if letter > '\u{2e7f}' { 1.0 } else { 0.55 };
+    let ems = |letter: char| match letter {
+        'm' | 'w' | 'M' | 'W' | '\u{2e80}'.. => 1.0,
+        'A'..='Z' => 0.75,
+        ' ' | ',' | '.' | 'i' | 'l' => 0.3,
+        _ => 0.56,
+    };
     (text.chars().map(ems).sum::<f64>() * TEXT_SIZE) as i32
 }
 
