@@ -36,7 +36,9 @@ def main() -> None:
         middle = args.frames.stat().st_size // batch.nbytes // 2 * batch.nbytes
         batch = np.fromfile(args.frames, dtype, batch.size, offset=middle).reshape(batch.shape)
     actions = spaces.Discrete(learner.actions)
-    policy = swiftq.Agent.from_spaces(space, actions, preset="dqn", net_arch=list(learner.hidden), seed=0).policy
+    policy = swiftq.Agent.from_spaces(
+        space, actions, preset="dqn", net_arch=list(learner.hidden), seed=0
+    ).policy
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = args.threads

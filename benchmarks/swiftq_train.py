@@ -50,7 +50,11 @@ def main() -> None:
     harness.pin_threads(args.threads)
     import swiftq
 
-    agent = swiftq.Agent(BUILT_IN[env] if args.built_in else env, device=args.device, **options(workload, args.threads))
+    agent = swiftq.Agent(
+        BUILT_IN[env] if args.built_in else env,
+        device=args.device,
+        **options(workload, args.threads),
+    )
     agent.learn(workload.untimed_steps)
     updates_before = agent.progress["updates"]
     _, seconds = harness.timed(lambda: agent.learn(workload.steps))

@@ -47,11 +47,18 @@ def run(*command: object) -> dict[str, Any]:
     return result
 
 
-def training(what: str, shared: list[object], ours: list[str], peer: str, theirs: list[str], repeats: int = 1) -> Row:
+def training(
+    what: str, shared: list[object], ours: list[str], peer: str, theirs: list[str], repeats: int = 1
+) -> Row:
     """Alternate the two sides, check that they did the same work, and take their medians."""
-    pairs = [(run("swiftq_train.py", *shared, *ours), run(*theirs, *shared)) for _ in range(repeats)]
+    pairs = [
+        (run("swiftq_train.py", *shared, *ours), run(*theirs, *shared)) for _ in range(repeats)
+    ]
     assert all((a["steps"], a["updates"]) == (b["steps"], b["updates"]) for a, b in pairs), pairs
-    a, b = (statistics.median(result["steps_per_second"] for result in side) for side in zip(*pairs, strict=True))
+    a, b = (
+        statistics.median(result["steps_per_second"] for result in side)
+        for side in zip(*pairs, strict=True)
+    )
     return Row(what, "steps/s", a, peer, b)
 
 
@@ -71,17 +78,38 @@ def small_flags(*without: str) -> list[str]:
 
 
 def control() -> Iterator[Row]:
-    yield training("`small`, built in, 1 thread", ["small"], ["--built-in"], "JAX", ["jax_train.py"], 3)
-    yield training("`small`, Gymnasium's CartPole, 1 thread", ["small"], [], "SB3", ["sb3_train.py"])
-    yield training("`zoo`, built in, 2 threads", ["zoo", "--threads", 2], ["--built-in"], "JAX", ["jax_train.py"])
+    yield training(
+        "`small`, built in, 1 thread", ["small"], ["--built-in"], "JAX", ["jax_train.py"], 3
+    )
+    yield training(
+        "`small`, Gymnasium's CartPole, 1 thread", ["small"], [], "SB3", ["sb3_train.py"]
+    )
+    yield training(
+        "`zoo`, built in, 2 threads",
+        ["zoo", "--threads", 2],
+        ["--built-in"],
+        "JAX",
+        ["jax_train.py"],
+    )
     lander = ["lander", "--threads", 2, "--steps", 12_000]
-    yield training("`lander`, first 12,000 steps, 2 threads", lander, [], "SBX", ["sb3_train.py", "--sbx"])
+    yield training(
+        "`lander`, first 12,000 steps, 2 threads", lander, [], "SBX", ["sb3_train.py", "--sbx"]
+    )
     yield prediction("`predict`, 64x64, one observation", "small")
     yield prediction("`predict`, 64x64, 512 observations", "small", "--batch", 512)
     with tempfile.TemporaryDirectory() as folder:
         # A child of this process would start with its peak, so a small program launches it.
         peak = ["/usr/bin/time", "--format=%M", f"--output={folder}/kilobytes"]
-        run(*peak, RELEASE / "swiftq", "train", "cartpole", *small_flags(), "--json", "--out", f"{folder}/run")
+        run(
+            *peak,
+            RELEASE / "swiftq",
+            "train",
+            "cartpole",
+            *small_flags(),
+            "--json",
+            "--out",
+            f"{folder}/run",
+        )
         ours = int(Path(folder, "kilobytes").read_text()) * 1024 / 1e6
     theirs = run("sb3_train.py", "small", "--steps", 2000)["peak_rss_mb"]
     yield Row("Peak memory, `small`, the binary", "MB", ours, "SB3", theirs)
@@ -89,9 +117,18 @@ def control() -> Iterator[Row]:
 
 def seeds() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [RELEASE / "swiftq", "compare", "cartpole", "--presets=dqn", "--seeds=16", f"--out={folder}/runs"]
+        command = [
+            RELEASE / "swiftq",
+            "compare",
+            "cartpole",
+            "--presets=dqn",
+            "--seeds=16",
+            f"--out={folder}/runs",
+        ]
         start = time.perf_counter()
-        subprocess.run([*command, *small_flags("preset", "seed", "threads")], check=True, capture_output=True)
+        subprocess.run(
+            [*command, *small_flags("preset", "seed", "threads")], check=True, capture_output=True
+        )
         ours = 16 * SMALL.steps / (time.perf_counter() - start)
     theirs = run("jax_train.py", "small", "--seeds", 16, "--threads", 2)["steps_per_second"]
     yield Row("`small`, 16 seeds, 2 cores", "steps/s", ours, "JAX, vectorised", theirs)
@@ -101,19 +138,50 @@ def pixels() -> Iterator[Row]:
     FRAMES.mkdir(exist_ok=True)
     for game in GAMES:
         ours = run("frames.py", game, FRAMES / game)["bytes_per_step"]
-        yield Row(f"Replay for a step, {game}", "bytes", ours, "SB3 (its arrays)", SB3_BYTES_PER_STEP)
+        yield Row(
+            f"Replay for a step, {game}", "bytes", ours, "SB3 (its arrays)", SB3_BYTES_PER_STEP
+        )
     torch = run("torch_update.py", "atari", "--threads", 2)
     yield update("Nature update, noise, 2 threads", "atari", "PyTorch", torch)
     for game in GAMES:
-        yield update(f"Nature update, {game}, 2 threads", "atari", "PyTorch", torch, "--frames", FRAMES / game)
+        yield update(
+            f"Nature update, {game}, 2 threads",
+            "atari",
+            "PyTorch",
+            torch,
+            "--frames",
+            FRAMES / game,
+        )
     for game in GAMES:
-        yield training(f"`atari`, {game}, 2 threads", ["atari", "--threads", 2, "--game", game], [], "SB3", ["sb3_train.py"])
-    yield update("`minatar` update, 2 threads", "minatar", "JAX", run("jax_update.py", "minatar", "--threads", 2))
+        yield training(
+            f"`atari`, {game}, 2 threads",
+            ["atari", "--threads", 2, "--game", game],
+            [],
+            "SB3",
+            ["sb3_train.py"],
+        )
+    yield update(
+        "`minatar` update, 2 threads",
+        "minatar",
+        "JAX",
+        run("jax_update.py", "minatar", "--threads", 2),
+    )
     yield prediction("Nature forward pass, noise, 2 threads", "atari", "--threads", 2)
-    yield prediction("Nature forward pass, MsPacman, 2 threads", "atari", "--threads", 2, "--frames", FRAMES / GAMES[0])
+    yield prediction(
+        "Nature forward pass, MsPacman, 2 threads",
+        "atari",
+        "--threads",
+        2,
+        "--frames",
+        FRAMES / GAMES[0],
+    )
 
 
-GROUPS: dict[str, Callable[[], Iterator[Row]]] = {"control": control, "seeds": seeds, "pixels": pixels}
+GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
+    "control": control,
+    "seeds": seeds,
+    "pixels": pixels,
+}
 
 
 def main() -> None:

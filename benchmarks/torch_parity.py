@@ -48,8 +48,13 @@ def weights(agent: swiftq.Agent) -> Tensor:
     with tempfile.TemporaryDirectory() as folder:
         agent.save(f"{folder}/policy.safetensors")
         tensors = load_file(f"{folder}/policy.safetensors")
-    layers = sorted({name.rpartition(".")[0] for name in tensors} - {""}, key=lambda name: ("ido".index(name[0]), name))
-    return torch.cat([tensors[f"{layer}.{kind}"].flatten() for layer in layers for kind in ("weight", "bias")])
+    layers = sorted(
+        {name.rpartition(".")[0] for name in tensors} - {""},
+        key=lambda name: ("ido".index(name[0]), name),
+    )
+    return torch.cat(
+        [tensors[f"{layer}.{kind}"].flatten() for layer in layers for kind in ("weight", "bias")]
+    )
 
 
 def disagreement(learner: Learner, optimizer_name: str, setup: dict[str, Any]) -> float:
@@ -59,7 +64,9 @@ def disagreement(learner: Learner, optimizer_name: str, setup: dict[str, Any]) -
     options = {"optimizer": optimizer_name, "learning_rate": RATE, "max_grad_norm": 0.5, **setup}
     if optimizer_name != "sgd":
         options["optimizer_eps"] = 1e-4
-    agent = swiftq.Agent.from_spaces(space, spaces.Discrete(learner.actions), seed=0, net_arch=list(learner.hidden), **options)
+    agent = swiftq.Agent.from_spaces(
+        space, spaces.Discrete(learner.actions), seed=0, net_arch=list(learner.hidden), **options
+    )
     start, online = weights(agent), QNetwork(learner)
     nn.utils.vector_to_parameters(start.clone(), online.parameters())
     target = copy.deepcopy(online) if "tau" in setup else online
@@ -68,10 +75,17 @@ def disagreement(learner: Learner, optimizer_name: str, setup: dict[str, Any]) -
     for _ in range(UPDATES):
         rows = []
         for _ in range(setup.get("rollout_steps", 1)):
-            first, second, paid, ends = space.sample(), space.sample(), rng.normal(), rng.random() < 0.3
+            first, second, paid, ends = (
+                space.sample(),
+                space.sample(),
+                rng.normal(),
+                rng.random() < 0.3,
+            )
             rows.append((first, agent.act(first), np.float32(paid), second, np.float32(not ends)))
             agent.observe(second, paid, ends, not ends)
-        obs, action, reward, next_obs, alive = (torch.tensor(np.array(column)) for column in zip(*rows, strict=True))
+        obs, action, reward, next_obs, alive = (
+            torch.tensor(np.array(column)) for column in zip(*rows, strict=True)
+        )
         with torch.no_grad():
             next_value = target(next_obs).gather(1, online(next_obs).argmax(1, keepdim=True))[:, 0]
         value = online(obs).gather(1, action[:, None])[:, 0]
@@ -90,7 +104,10 @@ def main() -> None:
     worst = 0.0
     for workload in ("small", "lander", "minatar", "atari"):
         for name, setup in SETUPS.items():
-            shares = {optimizer: disagreement(LEARNERS[workload], optimizer, setup) for optimizer in OPTIMIZERS}
+            shares = {
+                optimizer: disagreement(LEARNERS[workload], optimizer, setup)
+                for optimizer in OPTIMIZERS
+            }
             print(f"{workload}, {name}:", *(f"{key} {share:.1e}" for key, share in shares.items()))
             worst = max(worst, *shares.values())
     if not worst < TOLERANCE:

@@ -1,6 +1,7 @@
 """The built-in classic control environments, step by step against the installed Gymnasium."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def gymnasium_steps(name):
 def our_steps(name, states, actions):
     cases = zip(states.tolist(), actions.tolist(), strict=True)
     output = subprocess.run(
-        ["cargo", "run", "--quiet", "-p", "swiftq", "--example", "dynamics"],
+        [Path(os.environ.get("CARGO_TARGET_DIR", "target"), "debug/examples/dynamics")],
         cwd=Path(__file__).parents[1],
         input="".join(json.dumps([name, *case]) + "\n" for case in cases),
         stdout=subprocess.PIPE,

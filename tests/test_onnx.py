@@ -15,7 +15,11 @@ class Noise(gymnasium.Env):
     """Random observations, and rewards that depend on the action."""
 
     def __init__(self, observation_space, action_space, masked):
-        self.observation_space, self.action_space, self.masked = observation_space, action_space, masked
+        self.observation_space, self.action_space, self.masked = (
+            observation_space,
+            action_space,
+            masked,
+        )
         observation_space.seed(0)
 
     def reset(self, *, seed=None, options=None):
@@ -25,7 +29,13 @@ class Noise(gymnasium.Env):
 
     def step(self, action):
         obs, info = self.reset()
-        return obs, 3 * self.np_random.normal(np.sum(action) / 10), self.np_random.random() < 0.2, False, info
+        return (
+            obs,
+            3 * self.np_random.normal(np.sum(action) / 10),
+            self.np_random.random() < 0.2,
+            False,
+            info,
+        )
 
 
 def box(*shape, low=-500, high=900, dtype=np.float32):
@@ -44,7 +54,9 @@ def inputs(name, batch):
 
 
 THREE = spaces.Discrete(3, start=-1)
-FINITE = spaces.Tuple((spaces.Discrete(3, start=4), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)))
+FINITE = spaces.Tuple(
+    (spaces.Discrete(3, start=4), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2))
+)
 MIXED = spaces.Dict(a=box(2, 2), b=image(30, 26, 3), c=FINITE, d=box(2, 6, 6), e=image(5))
 
 CASES = {
@@ -78,7 +90,9 @@ def test_onnxruntime_agrees(case, tmp_path):
         space = gymnasium.vector.utils.batch_space(space, stack)
     space.seed(1)
     for rows in (1, 17):
-        batch = concatenate(space, [space.sample() for _ in range(rows)], create_empty_array(space, rows))
+        batch = concatenate(
+            space, [space.sample() for _ in range(rows)], create_empty_array(space, rows)
+        )
         mask = np.array([env.reset()[1]["action_mask"] for _ in range(rows)]) if masked else None
         feed = inputs("obs", batch) | ({"action_mask": mask} if masked else {})
         q_values, action = session.run(["q_values", "action"], feed)

@@ -94,7 +94,9 @@ TASKS = {
     "taxi": toy_text("Taxi-v4"),
     "frozen-lake": toy_text("FrozenLake-v1"),
     "frozen-lake-8x8": toy_text("FrozenLake8x8-v1"),
-    "gridworld-random": Task("gridworld-random", 1_000_000, 0.99, lambda agent: gridworld_wins(agent.predict)),
+    "gridworld-random": Task(
+        "gridworld-random", 1_000_000, 0.99, lambda agent: gridworld_wins(agent.predict)
+    ),
     **{name: awkward(name) for name in PROBLEMS},
     "pendulum": Task(pendulum, 100_000, -200, mean_return),
     "cartpole-x1000": in_other_units("CartPole-v1", 50_000, 475, 1000),
@@ -128,11 +130,14 @@ def main() -> None:
     with multiprocessing.Pool(args.processes) as pool:
         for name in args.tasks or TASKS:
             task = TASKS[name]
-            scores, seconds = zip(*pool.map(run, [(name, seed, options) for seed in seeds], 1), strict=True)
+            scores, seconds = zip(
+                *pool.map(run, [(name, seed, options) for seed in seeds], 1), strict=True
+            )
             print(
                 f"| {name} | {int(options.get('steps', task.steps)):,} | {task.threshold} "
                 f"| {sum(score >= task.threshold for score in scores)} of {len(scores)} "
-                f"| {statistics.median(scores):.4g} | {min(scores):.4g} | {statistics.median(seconds):.1f} |",
+                f"| {statistics.median(scores):.4g} | {min(scores):.4g} "
+                f"| {statistics.median(seconds):.1f} |",
                 flush=True,
             )
 

@@ -167,7 +167,9 @@ class Servers(Problem):
         queue, servers, load = state[0], state[1] + action - 1, state[2]
         if not 0 <= servers <= 5:
             return
-        for (arrived, p), (later, q) in itertools.product(poisson(1 + 1.2 * load, 9), drift(load, 3, 0.05)):
+        for (arrived, p), (later, q) in itertools.product(
+            poisson(1 + 1.2 * load, 9), drift(load, 3, 0.05)
+        ):
             waiting = max(queue + arrived - servers, 0)
             cost = 30 * servers + 60 * (action == 2) + 8 * waiting + 200 * max(waiting - 20, 0)
             yield p * q, (min(waiting, 20), servers, later), -float(cost)

@@ -440,7 +440,7 @@ impl Agent {
 
     /// What its user should know about the run so far, such as why it may not be learning.
     pub fn findings(&self) -> Vec<Finding> {
-        let mut findings = run::findings(&self.trainer, &self.settings, self.metrics());
+        let mut findings = run::findings(&self.trainer, &self.spec, &self.settings, self.metrics());
         findings
             .extend(self.history.episodes_closed_at.map(|step| Finding::EpisodesClosed { step }));
         findings

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Metrics;
+use crate::env::EnvSpec;
 use crate::options::{Head, Settings};
 use crate::train::Trainer;
 
@@ -18,7 +19,7 @@ const FAIR_TRIAL: u64 = 1000;
 pub enum Finding {
     /// Every reward was zero.
     NoReward,
-    /// No episode ended.
+    /// No episode ended, and no time limit is known.
     NoEpisodeEnded,
     /// Every episode ran to its time limit, and all got the same score.
     NothingToTellApart,
@@ -81,9 +82,15 @@ impl fmt::Display for Finding {
     }
 }
 
-pub(crate) fn findings(trainer: &Trainer, settings: &Settings, rows: &[Metrics]) -> Vec<Finding> {
+pub(crate) fn findings(
+    trainer: &Trainer,
+    env: &EnvSpec,
+    settings: &Settings,
+    rows: &[Metrics],
+) -> Vec<Finding> {
     let (clock, tally) = (&trainer.state.clock, &trainer.state.tally);
     let (tried, no_reward) = (clock.steps >= FAIR_TRIAL, tally.rewards == [0.0; 2]);
+    let limited = env.time_limit.is_some() || settings.max_episode_steps > 0;
     let same_scores = tally.recent.len() >= 10
         && tally.recent.iter().all(|episode| episode.0 == tally.recent[0].0);
     let seen = tally.returns.map(f64::from);
@@ -91,7 +98,7 @@ pub(crate) fn findings(trainer: &Trainer, settings: &Settings, rows: &[Metrics])
         && (seen[0] < settings.v_min || seen[1] > settings.v_max);
     let mut found: Vec<_> = [
         (Finding::NoReward, tried && no_reward),
-        (Finding::NoEpisodeEnded, tried && clock.episodes == 0),
+        (Finding::NoEpisodeEnded, tried && clock.episodes == 0 && !limited),
         (
             Finding::NothingToTellApart,
             !no_reward && tally.terminations == 0 && same_scores && never_varied(rows),

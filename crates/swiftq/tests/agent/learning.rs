@@ -124,3 +124,19 @@ fn many_short_calls_learn_as_one_long_call_does() {
     (0..10).for_each(|_| agent.learn(1000).unwrap());
     assert_eq!(weights(&agent), weights(&trained("cartpole", "steps=50k", 10_000)));
 }
+
+#[test]
+fn exploring_does_not_lower_the_defaults_values() {
+    // Action 0 pays 1 for ever, so it is worth 10. Sums through random actions would give less.
+    let env = Scripted::new(|_, action, _| Step::new(f64::from(action == 0), false));
+    let words = "model=network gamma=0.9 exploration_final_eps=0.8 exploration_max_repeat=1";
+    let value = trained(env, words, 10_000).q_values(&[0.0]).unwrap()[0];
+    assert!((value - 10.0).abs() < 0.1, "{value}");
+}
+
+#[test]
+fn the_default_learns_chase_from_pixels() {
+    // Random play scores about -3.
+    let score = trained("chase", "", 30_000).evaluate(50).unwrap().mean;
+    assert!(score > 2.0, "{score}");
+}
