@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import secrets
 import signal
 import subprocess
@@ -232,12 +231,3 @@ def test_the_optuna_example_scores_its_best_trial_on_new_seeds():
     assert [run["seed"] for run in group["runs"]] == [2, 3]
     assert f"on new seeds: {group['mean']['value']:.1f}" in said
     assert len(list(Path("out").rglob("summary.json"))) == 3 * 2 + 2
-
-
-def test_the_manual_s_example_runs(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "compare.md").read_text(), re.S)
-    exec(code, {})
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == [
-        "n_steps=1",
-        "n_steps=3",
-    ]

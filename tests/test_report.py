@@ -18,6 +18,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 COMMAND = [sys.executable, "-m", "swiftq"]
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+BROWSER_FLAGS = [
+    *("--headless", "--dump-dom", "--disable-gpu", "--no-first-run", "--user-data-dir=browser"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    # Chromium refuses to start as root with its sandbox on.
+    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+]
 # Markup, an entity and shell syntax, in a name that a file can have.
 AWKWARD = '<b>it\'s &amp; "$(touch ran)"'
 MAP = "S..G\n.P#.\n"
@@ -72,8 +79,7 @@ def view(folder):
     assert not re.search(r"NaN|\binf\b", page)
     probe = Path("probe.html").absolute()
     probe.write_text(PROBE.replace("PAGE", json.dumps(page).replace("<", "\\u003c")))
-    flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --dump-dom"
-    words = [BROWSER, *flags.split(), "--user-data-dir=browser", probe.as_uri()]
+    words = [BROWSER, *BROWSER_FLAGS, probe.as_uri()]
     dom = subprocess.run(words, capture_output=True, encoding="utf-8", timeout=120).stdout
     wide, narrow = json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
     for shown in wide, narrow:

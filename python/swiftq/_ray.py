@@ -12,7 +12,7 @@ from typing import Any
 from swiftq._command import own_process
 from swiftq._swiftq import InputError, __version__
 
-RETRIES = 3
+TASK: dict[str, Any] = {"num_cpus": 1, "max_retries": 3, "retry_exceptions": [ChildProcessError]}
 OUTPUT_BYTES = 4000
 
 # A run folder's files by their paths, or why there are none.
@@ -33,8 +33,7 @@ def run(address: str, jobs: list[str]) -> Iterator[tuple[int, Result]]:
         _connect(ray, address)
     pending: dict[Any, int] = {}
     try:
-        task = ray.remote(num_cpus=1, max_retries=RETRIES, retry_exceptions=[ChildProcessError])
-        run_job = task(_run_job)
+        run_job = ray.remote(**TASK)(_run_job)
         pending = {run_job.remote(job, __version__): index for index, job in enumerate(jobs)}
         while pending:
             for ready in ray.wait(list(pending), timeout=1)[0]:
