@@ -2,8 +2,6 @@
 
 import json
 import tempfile
-import timeit
-from collections.abc import Callable
 from pathlib import Path
 
 import harness
@@ -13,12 +11,6 @@ from gymnasium import spaces
 from workloads import LEARNERS
 
 import swiftq
-
-
-def microseconds(function: Callable[[], object]) -> float:
-    timer = timeit.Timer(function)
-    calls, _ = timer.autorange()
-    return min(timer.repeat(3, calls)) / calls * 1e6
 
 
 def main() -> None:
@@ -48,8 +40,8 @@ def main() -> None:
     obs, feed = batch if args.batch > 1 else batch[0], {"obs": batch}
     assert np.all(session.run(["action"], feed)[0] == policy.predict(obs))
     times = {
-        "swiftq": microseconds(lambda: policy.predict(obs)),
-        "onnxruntime": microseconds(lambda: session.run(["action"], feed)),
+        "swiftq": harness.microseconds(lambda: policy.predict(obs)),
+        "onnxruntime": harness.microseconds(lambda: session.run(["action"], feed)),
     }
     print(json.dumps(times))
 

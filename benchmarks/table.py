@@ -1,50 +1,24 @@
 """Time swiftq beside its peers, one process at a time, and print the table."""
 
 import argparse
-import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from harness import Row, run
 from swiftq_train import options
-from workloads import SMALL
+from workloads import SHAPES, SMALL
 
 HERE = Path(__file__).parent
 RELEASE = HERE.parent / "target" / "release"
 FRAMES = HERE.parent / "target" / "frames"
 GAMES = ("MsPacman", "Pong", "Enduro")
+UPDATE_SCRIPTS = {"JAX": "jax_update.py", "PyTorch": "torch_update.py"}
 # Two stacks of four frames, an action, a reward and two flags.
 SB3_BYTES_PER_STEP = 2 * 4 * 84 * 84 + 8 + 4 + 4 + 4
-
-
-class Row(NamedTuple):
-    what: str
-    unit: str
-    ours: float
-    peer: str
-    theirs: float
-
-    def __str__(self) -> str:
-        ratio = self.ours / self.theirs if self.unit == "steps/s" else self.theirs / self.ours
-        ours, theirs = (f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in (self.ours, self.theirs))
-        return f"| {self.what} | {self.unit} | {ours} | {self.peer} | {theirs} | {ratio:.1f}x |"
-
-
-def run(*command: object) -> dict[str, Any]:
-    """Run a program or a script, and read the JSON that it prints last."""
-    words = [str(word) for word in command]
-    if words[0].endswith(".py"):
-        words = [sys.executable, str(HERE / words[0]), *words[1:]]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr}")
-    result: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
-    return result
 
 
 def training(
@@ -62,9 +36,14 @@ def training(
     return Row(what, "steps/s", a, peer, b)
 
 
-def update(what: str, workload: str, peer: str, theirs: dict[str, Any], *more: object) -> Row:
-    ours = run(RELEASE / "examples" / "update", workload, "--threads", theirs["threads"], *more)
-    return Row(what, "us", ours["microseconds_per_update"], peer, theirs["microseconds_per_update"])
+def update(what: str, workload: str, peers: list[str], *ours: object) -> Row:
+    """One update, beside that of the fastest of `peers`."""
+
+    def time_of(script: str, *more: object) -> float:
+        return float(run(script, workload, "--threads", 2, *more)["microseconds_per_update"])
+
+    theirs, peer = min((time_of(UPDATE_SCRIPTS[peer]), peer) for peer in peers)
+    return Row(what, "us", time_of("swiftq_update.py", *ours), peer, theirs)
 
 
 def prediction(what: str, *arguments: object) -> Row:
@@ -141,17 +120,10 @@ def pixels() -> Iterator[Row]:
         yield Row(
             f"Replay for a step, {game}", "bytes", ours, "SB3 (its arrays)", SB3_BYTES_PER_STEP
         )
-    torch = run("torch_update.py", "atari", "--threads", 2)
-    yield update("Nature update, noise, 2 threads", "atari", "PyTorch", torch)
+    yield update("Nature update, noise, 2 threads", "atari", ["PyTorch"])
     for game in GAMES:
-        yield update(
-            f"Nature update, {game}, 2 threads",
-            "atari",
-            "PyTorch",
-            torch,
-            "--frames",
-            FRAMES / game,
-        )
+        frames = f"--frames={FRAMES / game}"
+        yield update(f"Nature update, {game}, 2 threads", "atari", ["PyTorch"], frames)
     for game in GAMES:
         yield training(
             f"`atari`, {game}, 2 threads",
@@ -160,12 +132,7 @@ def pixels() -> Iterator[Row]:
             "SB3",
             ["sb3_train.py"],
         )
-    yield update(
-        "`minatar` update, 2 threads",
-        "minatar",
-        "JAX",
-        run("jax_update.py", "minatar", "--threads", 2),
-    )
+    yield update("`minatar` update, 2 threads", "minatar", ["JAX"])
     yield prediction("Nature forward pass, noise, 2 threads", "atari", "--threads", 2)
     yield prediction(
         "Nature forward pass, MsPacman, 2 threads",
@@ -177,10 +144,18 @@ def pixels() -> Iterator[Row]:
     )
 
 
+def shapes() -> Iterator[Row]:
+    for name in SHAPES:
+        yield update(f"Update, {name}, 2 threads", name, list(UPDATE_SCRIPTS))
+    for name, peer in (("small", "JAX"), ("zoo", "JAX"), ("atari", "PyTorch")):
+        yield update(f"`{name}` update, swiftq without AVX-512", name, [peer], "--avx2")
+
+
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "control": control,
     "seeds": seeds,
     "pixels": pixels,
+    "shapes": shapes,
 }
 
 

@@ -106,7 +106,7 @@ def test_names_stay_text_in_the_page_and_in_its_command():
     ("line", "words"),
     [
         ("cliff --preset tabular --steps 1", "Nothing to show yet"),
-        ("mountain-car --preset online --steps 1500 --max-episode-steps 9999", "No episode ever"),
+        ("mountain-car --preset online --steps 1500 --max-episode-steps 9999", "No episode ended"),
     ],
 )
 def test_odd_runs_still_have_a_readable_page(line, words):

@@ -2,6 +2,8 @@
 
 mod checkpoint;
 mod manual;
+#[cfg(test)]
+mod tests;
 
 use std::ops::ControlFlow;
 use std::path::Path;

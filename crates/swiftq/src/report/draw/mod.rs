@@ -51,6 +51,7 @@ fn text_width(text: &str) -> i32 {
     let ems = |letter: char| match letter {
         'm' | 'w' | 'M' | 'W' | '\u{2e80}'.. => 1.0,
         'A'..='Z' => 0.75,
+        '0'..='9' => 0.64,
         ' ' | ',' | '.' | 'i' | 'l' => 0.3,
         _ => 0.56,
     };

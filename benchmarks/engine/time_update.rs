@@ -1,0 +1,152 @@
+//! Times one DQN update, and a forward pass of one row, and prints a line of JSON.
+//! `benchmarks/swiftq_update.py` builds it and describes the networks.
+
+use std::error::Error;
+use std::hint::black_box;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Parser;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus as Rng;
+use swiftq_nn::{Architecture, Batch, Init, Inputs, Learner, Optimizer, Outputs, Training};
+
+const FRAME: usize = 84 * 84;
+const RATE: f32 = 1e-4;
+const DISCOUNT: f32 = 0.99;
+
+#[derive(Parser)]
+struct Arguments {
+    /// The network, as the JSON of an `Architecture`
+    architecture: String,
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    batch: u16,
+    #[arg(long)]
+    max_grad_norm: Option<f32>,
+    #[arg(long, default_value_t = 1)]
+    threads: usize,
+    /// A file of consecutive raw 84x84 frames, to use instead of noise
+    #[arg(long)]
+    frames: Option<PathBuf>,
+    #[cfg(feature = "gpu")]
+    #[arg(long)]
+    gpu: bool,
+}
+
+/// A batch of transitions. Updates take turns over many, so that no branch can be memorised.
+struct Transitions {
+    floats: [Vec<f32>; 2],
+    bytes: [Vec<u8>; 2],
+    actions: Vec<usize>,
+    rewards: Vec<f32>,
+}
+
+impl Transitions {
+    fn draw(architecture: &Architecture, rows: usize, frames: &[u8], rng: &mut Rng) -> Self {
+        let floats = [(); 2]
+            .map(|()| (0..rows * architecture.input_floats()).map(|_| rng.random()).collect());
+        let bytes = if frames.is_empty() {
+            [(); 2].map(|()| (0..rows * architecture.input_bytes()).map(|_| rng.random()).collect())
+        } else {
+            let starts: Vec<_> =
+                (0..rows).map(|_| rng.random_range(0..frames.len() / FRAME - 4)).collect();
+            let stack = |start: usize| &frames[start * FRAME..][..4 * FRAME];
+            [0, 1].map(|later| {
+                starts.iter().flat_map(|start| stack(start + later)).copied().collect()
+            })
+        };
+        let actions = (0..rows).map(|_| rng.random_range(0..architecture.output_width())).collect();
+        Self { floats, bytes, actions, rewards: (0..rows).map(|_| rng.random()).collect() }
+    }
+
+    fn inputs(&self, later: usize) -> Inputs<'_> {
+        Inputs { rows: self.actions.len(), floats: &self.floats[later], bytes: &self.bytes[later] }
+    }
+
+    fn batch(&self) -> Batch<'_> {
+        Batch { learned: self.inputs(0), online: None, target: Some(self.inputs(1)) }
+    }
+
+    fn huber(&self, outputs: Outputs, gradient: &mut [f32]) -> bool {
+        let rows = self.actions.len();
+        let width = gradient.len() / rows;
+        for (row, next) in outputs.target.chunks(width).enumerate() {
+            let best = next.iter().copied().fold(f32::MIN, f32::max);
+            let taken = row * width + self.actions[row];
+            let error = outputs.learned[taken] - (self.rewards[row] + DISCOUNT * best);
+            gradient[taken] = error.clamp(-1.0, 1.0) / rows as f32;
+        }
+        true
+    }
+}
+
+/// Warms up, then gives the microseconds that a call takes, on each of `samples` in turn.
+fn time(seconds: f64, samples: &[Transitions], mut call: impl FnMut(&Transitions)) -> f64 {
+    call(&samples[0]);
+    let mut repeat = |seconds: f64| {
+        let (start, mut calls) = (Instant::now(), 0);
+        while start.elapsed().as_secs_f64() < seconds {
+            let until = calls + calls / 16 + 1;
+            (calls..until).for_each(|i| call(&samples[i % samples.len()]));
+            calls = until;
+        }
+        start.elapsed().as_secs_f64() * 1e6 / calls as f64
+    };
+    repeat(seconds / 4.0);
+    repeat(seconds)
+}
+
+fn report(device: &str, update: f64, forward: f64) {
+    let result = serde_json::json!({
+        "device": device,
+        "microseconds_per_update": update,
+        "microseconds_per_forward": forward,
+    });
+    println!("{result}");
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let arguments = Arguments::parse();
+    let architecture: Architecture = serde_json::from_str(&arguments.architecture)?;
+    architecture.check()?;
+    let frames = arguments.frames.as_ref().map(std::fs::read).transpose()?;
+    let fits =
+        |frames: &Vec<u8>| frames.len() >= 5 * FRAME && architecture.input_bytes() == 4 * FRAME;
+    if !frames.as_ref().is_none_or(fits) {
+        return Err("--frames needs a network for four frames, and a file of five or more".into());
+    }
+    let (frames, rng) = (frames.unwrap_or_default(), &mut Rng::seed_from_u64(0));
+    let parameters = architecture.initialise(Init::FanIn, rng);
+    let Arguments { max_grad_norm, threads, .. } = arguments;
+    let optimizer = Optimizer::Adam { epsilon: 1e-8 };
+    let training = Training { optimizer, max_grad_norm, target: true, noise_seed: 0, threads };
+    let [batches, singles]: [Vec<_>; 2] = [(32, arguments.batch), (256, 1)].map(|(count, rows)| {
+        (0..count).map(|_| Transitions::draw(&architecture, rows.into(), &frames, rng)).collect()
+    });
+    let mut out = vec![0.0; architecture.output_width()];
+
+    #[cfg(feature = "gpu")]
+    if arguments.gpu {
+        let mut learner = swiftq_gpu::Learner::new(&architecture, training, &parameters)?;
+        let update = time(2.0, &batches, |sample| {
+            let norm =
+                learner.fit(sample.batch(), RATE, &mut |out, slope| sample.huber(out, slope));
+            norm.expect("the GPU failed").expect("the network diverged");
+        });
+        let forward = time(0.25, &singles, |sample| {
+            learner.predict(sample.inputs(0), &mut out).expect("the GPU failed");
+        });
+        let software = if learner.adapter().software { ", a software adapter" } else { "" };
+        report(&format!("{}{software}", learner.adapter().name), update, forward);
+        return Ok(());
+    }
+    let mut learner = Learner::new(&architecture, training, &parameters);
+    let update = time(2.0, &batches, |sample| {
+        let norm = learner.fit(sample.batch(), RATE, &mut |out, slope| sample.huber(out, slope));
+        norm.expect("the network diverged");
+    });
+    let forward =
+        time(0.25, &singles, |sample| learner.predict(sample.inputs(0), black_box(&mut out)));
+    report("CPU", update, forward);
+    Ok(())
+}
