@@ -1,4 +1,8 @@
-//! Large byte frames, stored losslessly as LZ4 of their difference from a recent key frame.
+//! Large byte frames, stored losslessly as their difference from a recent key frame.
+//!
+//! A difference is a bitmap of the 8-byte words that changed, the XOR of those words, and the XOR of
+//! any bytes after the last whole word. LZ4 then compresses that. Given the whole XOR, it would spend
+//! most of its time writing runs of zeros.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -11,6 +15,45 @@ use crate::storage::raw;
 /// Below this size a frame costs more to decompress than it saves.
 pub(super) fn worth_compressing(bytes: usize) -> bool {
     bytes >= 1024
+}
+
+const WORD: usize = 8;
+
+fn bitmap_bytes(frame_bytes: usize) -> usize {
+    (frame_bytes / WORD).div_ceil(64) * WORD
+}
+
+fn xor(a: [u8; WORD], b: [u8; WORD]) -> [u8; WORD] {
+    (u64::from_le_bytes(a) ^ u64::from_le_bytes(b)).to_le_bytes()
+}
+
+fn write_difference(frame: &[u8], key: &[u8], out: &mut Vec<u8>) {
+    let ((words, rest), (key_words, key_rest)) = (frame.as_chunks(), key.as_chunks());
+    out.clear();
+    out.resize(bitmap_bytes(frame.len()), 0);
+    for (i, (&word, &key)) in words.iter().zip(key_words).enumerate() {
+        if word != key {
+            out[i / 8] |= 1 << (i % 8);
+            out.extend(xor(word, key));
+        }
+    }
+    out.extend(rest.iter().zip(key_rest).map(|(byte, key)| byte ^ key));
+}
+
+/// Turns a copy of the key into the frame, or gives `None` if the difference does not fit it.
+fn apply_difference(difference: &[u8], frame: &mut [u8]) -> Option<()> {
+    let (bitmap, changes) = difference.split_at_checked(bitmap_bytes(frame.len()))?;
+    let ((words, rest), (mut changes, last)) = (frame.as_chunks_mut(), changes.as_chunks());
+    for (i, &bits) in bitmap.as_chunks().0.iter().enumerate() {
+        let mut bits = u64::from_le_bytes(bits);
+        while bits != 0 {
+            let word = words.get_mut(64 * i + bits.trailing_zeros() as usize)?;
+            *word = xor(*word, *changes.split_off_first()?);
+            bits &= bits - 1;
+        }
+    }
+    rest.iter_mut().zip(last).for_each(|(byte, change)| *byte ^= change);
+    (changes.is_empty() && last.len() == rest.len()).then_some(())
 }
 
 /// A key frame and the frames that followed it.
@@ -45,15 +88,21 @@ impl Group {
         self.key.len() + self.differences.len() + 4 * self.ends.len()
     }
 
-    fn decode(&self, frame: usize, out: &mut [u8]) -> Option<()> {
+    /// Adds one of its frames to `out`.
+    fn decode(&self, frame: usize, out: &mut Vec<u8>) -> Option<()> {
+        let (start, size) = (out.len(), self.key.len());
+        out.extend_from_slice(&self.key);
         if frame == 0 {
-            out.copy_from_slice(&self.key);
             return Some(());
         }
-        let difference =
+        let compressed =
             self.differences.get(self.ends[frame - 1] as usize..self.ends[frame] as usize)?;
-        (block::decompress_into(difference, out).ok()? == out.len()).then_some(())?;
-        out.iter_mut().zip(&self.key).for_each(|(byte, key)| *byte ^= key);
+        // The difference is unpacked just past the frame.
+        out.resize(start + 2 * size + bitmap_bytes(size), 0);
+        let (frame, difference) = out[start..].split_at_mut(size);
+        let length = block::decompress_into(compressed, difference).ok()?;
+        apply_difference(&difference[..length], frame)?;
+        out.truncate(start + size);
         Some(())
     }
 }
@@ -90,9 +139,8 @@ impl Frames {
     /// Adds the frame to the last group, unless it would be cheaper as a new key.
     fn extend_group(&mut self, frame: &[u8]) -> bool {
         let Some(group) = self.groups.back_mut() else { return false };
-        self.difference.clear();
-        self.difference.extend(frame.iter().zip(&group.key).map(|(byte, key)| byte ^ key));
-        self.compressed.resize(block::get_maximum_output_size(frame.len()), 0);
+        write_difference(frame, &group.key, &mut self.difference);
+        self.compressed.resize(block::get_maximum_output_size(self.difference.len()), 0);
         let size =
             block::compress_into(&self.difference, &mut self.compressed).unwrap_or(usize::MAX);
         // The mean cost of a frame is least where the next one would cost more than that mean.
@@ -109,22 +157,22 @@ impl Frames {
     /// Adds the frame of this index to `out`.
     pub(super) fn append(&self, index: u64, out: &mut Vec<u8>) {
         let group = &self.groups[self.groups.partition_point(|group| group.first <= index) - 1];
-        let start = out.len();
-        out.resize(start + group.key.len(), 0);
-        group
-            .decode((index - group.first) as usize, &mut out[start..])
-            .expect("frames are checked when loaded");
+        group.decode((index - group.first) as usize, out).expect("frames are checked when loaded");
     }
 
     /// Whether exactly the frames up to the end of `held` were pushed, and all in it can be read.
     pub(super) fn is_sound(&self, held: Range<u64>, frame_bytes: usize) -> bool {
-        let mut frame = vec![0; frame_bytes];
+        let mut frame = Vec::new();
         let mut next = self.groups.front().map_or(0, |group| group.first).min(held.start);
         let mut follows = |group: &Group| {
             let sound =
                 group.first == next && group.key.len() == frame_bytes && !group.ends.is_empty();
             next += group.ends.len() as u64;
-            sound && (0..group.ends.len()).all(|index| group.decode(index, &mut frame).is_some())
+            sound
+                && (0..group.ends.len()).all(|index| {
+                    frame.clear();
+                    group.decode(index, &mut frame).is_some()
+                })
         };
         self.groups.iter().all(&mut follows) && next == held.end
     }
