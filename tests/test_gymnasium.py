@@ -235,6 +235,34 @@ def test_using_the_environment_between_calls_restarts_the_episode():
     assert agent.learn(5).progress["recent_length"] == 5
 
 
+class Walk(gym.Env):
+    """Ends after five steps, which it counts inside `state` by way of a function in a list."""
+
+    observation_space, action_space = gym.spaces.Discrete(99), gym.spaces.Discrete(1)
+
+    def __init__(self, state):
+        self.state = state
+        self.moves = [lambda by: state.__setitem__(0, state[0] + by) or int(state[0])]
+
+    def reset(self, *, seed=None, options=None):
+        self.state[0] = 0
+        return 0, {}
+
+    def step(self, action):
+        time = self.moves[action](1)
+        return time, 1.0, time == 5, False, {}
+
+
+@pytest.mark.parametrize("state", [{0: 0}, np.zeros(1)])
+def test_state_inside_an_attribute_is_neither_shared_by_a_copy_nor_overlooked(state):
+    env = Walk(state)
+    agent = swiftq.Agent(env, **exact()).learn(2)
+    while not env.step(0)[2]:
+        pass
+    assert agent.learn(7).progress["episodes"] == 1
+    assert list(agent.evaluate(3).returns) == [5, 5, 5]
+
+
 def test_only_the_environments_that_swiftq_made_are_closed():
     made, closed = [], []
 

@@ -174,10 +174,11 @@ def from_id(name: str, may_import: bool, built_in: list[str]) -> Source:
         _register_known_packages(env_id)
     if env_id not in gym.registry:
         names = {known.lower(): known for known in [*built_in, *gym.registry]}
-        nearest = difflib.get_close_matches(env_id.lower()[:100], names, n=1, cutoff=0)[0]
+        nearest = difflib.get_close_matches(env_id.lower()[:100], names, n=1)
+        hint = f"; the nearest is `{names[nearest[0]]}`" if nearest else ""
         raise InputError(
-            f"`{name}` is not a built-in environment, a map file or a registered Gymnasium id; the "
-            f"nearest is `{names[nearest]}`. Write `module:Id` for an id that a module registers"
+            f"`{name}` is not a built-in environment, a map file or a registered Gymnasium id"
+            f"{hint}. Write `module:Id` for an id that a module registers"
         )
     spec = gym.registry[env_id]
     if spec.entry_point == "ale_py.env:AtariEnv":

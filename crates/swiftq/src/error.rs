@@ -75,7 +75,11 @@ pub(crate) use refuse;
 
 /// The name most like `name`, for "did you mean".
 pub(crate) fn nearest<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name: String = name.chars().take(100).collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
+    let name = name.chars().take(100).collect::<String>().to_lowercase();
+    let likeness = |other: &str| {
+        // As `lr` does for `learning_rate`.
+        let abbreviates = other.split('_').filter_map(|word| word.chars().next()).eq(name.chars());
+        strsim::jaro_winkler(&name, other) + f64::from(abbreviates)
+    };
     names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

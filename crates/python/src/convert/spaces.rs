@@ -10,13 +10,15 @@ use super::describe;
 use crate::error::{Result, refuse};
 
 pub(crate) fn space(space: &Bound<'_, PyAny>) -> Result<Space> {
-    convert(space, space.py().import("gymnasium.spaces")?.as_any(), 0, &mut 0)
+    convert(space, space.py().import("gymnasium.spaces")?.as_any(), None, 0, &mut 0)
 }
 
-/// `total` counts the numbers so far, so that a vast space is refused before it is read.
+/// `key` is the nearest name that it has in a Dict. `total` counts the numbers so far, so that a vast
+/// space is refused before it is read.
 fn convert(
     space: &Bound<'_, PyAny>,
     kinds: &Bound<'_, PyAny>,
+    key: Option<&str>,
     depth: usize,
     total: &mut usize,
 ) -> Result<Space> {
@@ -25,25 +27,31 @@ fn convert(
         if depth == Space::MAX_DEPTH {
             refuse!("the space is nested more than {} deep; flatten it", Space::MAX_DEPTH);
         }
-        let mut child = |part: Bound<'_, PyAny>| convert(&part, kinds, depth + 1, total);
+        let mut child = |part: Bound<'_, PyAny>, key: Option<&str>| {
+            convert(&part, kinds, key, depth + 1, total)
+        };
         let members = space.getattr("spaces")?.try_iter()?;
         if is("Tuple")? {
-            return Ok(Space::Tuple(members.map(|part| child(part?)).collect::<Result<_>>()?));
+            return Ok(Space::Tuple(members.map(|part| child(part?, key)).collect::<Result<_>>()?));
         }
         let entry = |key: PyResult<Bound<'_, PyAny>>| {
             let key = key?;
-            let Ok(name) = key.extract() else {
+            let Ok(name) = key.extract::<String>() else {
                 refuse!("a Dict space has the key {}; name its parts with strings", describe(&key))
             };
-            Ok((name, child(space.get_item(key)?)?))
+            let part = child(space.get_item(key)?, Some(&name))?;
+            Ok((name, part))
         };
         return Ok(Space::Dict(members.map(entry).collect::<Result<_>>()?));
     }
     if !(is("Box")? || is("Discrete")? || is("MultiDiscrete")? || is("MultiBinary")?) {
+        let cure =
+            key.map(|key| format!(", or drop `{key}` with `gymnasium.wrappers.FilterObservation`"));
         refuse!(
             "{} is not a space that swiftq reads; use Gymnasium's Box, Discrete, MultiDiscrete or \
-             MultiBinary, alone or in a Tuple or a Dict",
-            describe(space)
+             MultiBinary, alone or in a Tuple or a Dict{}",
+            describe(space),
+            cure.unwrap_or_default()
         );
     }
     let shape: Vec<usize> = space.getattr("shape")?.extract()?;

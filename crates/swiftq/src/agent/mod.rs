@@ -156,7 +156,8 @@ impl Agent {
     /// Learns for this many more steps, or up to one more for each further lane.
     ///
     /// Unless the `steps` option was given, the first call also sets the budget that the schedules
-    /// span. Learning goes on past the budget with their final values.
+    /// span. With no preset, a first call of under 10,000 steps is taken as a part of the standard
+    /// budget. Learning goes on past the budget with the schedules' final values.
     pub fn learn(&mut self, steps: u64) -> Result<()> {
         self.learn_with(steps, |_, _| Ok(ControlFlow::Continue(())))
     }

@@ -47,13 +47,13 @@ fn network(s: &mut Settings, steps: u64) {
     (s.normalize_observations, s.normalize_values) = (true, true);
     (s.learning_rate, s.learning_rate_final_fraction, s.max_grad_norm) = (1e-3, 0.05, 10.0);
     (s.buffer_size, s.batch_size, s.train_freq) = (steps.clamp(100_000, 1_000_000) as usize, 64, 4);
-    s.learning_starts = (steps / 50).min(1000);
+    s.learning_starts = (steps / 100).min(500);
     (s.target_network, s.tau) = (TargetNetwork::Soft, 0.02);
     (s.exploration_fraction, s.exploration_final_eps, s.exploration_max_repeat) = (0.2, 0.02, 100);
 }
 
 fn images(s: &mut Settings, situation: &Situation, steps: u64) {
-    s.net_arch = vec![if situation.image_side() >= NATURE_SIDE { 256 } else { 64 }];
+    s.net_arch = vec![64];
     // More than three channels are frames that the user has stacked already.
     if situation.pixels() && situation.images.iter().all(|shape| shape[0] <= 3) {
         s.frame_stack = 4;
@@ -61,24 +61,41 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     (s.learning_rate, s.batch_size, s.train_freq) = (5e-4, 32, 8);
     s.learning_starts = (steps / 50).min(5000);
     (s.exploration_final_eps, s.exploration_max_repeat) = (0.01, 1);
+    if situation.image_side() >= NATURE_SIDE {
+        // Half of the Nature network's channels, and no third forward pass, buy more updates.
+        if situation.images.len() == 1 {
+            s.convs = tower(situation.images[0], 16);
+        }
+        (s.net_arch, s.double, s.n_steps) = (vec![128], false, 5);
+        (s.learning_rate, s.batch_size, s.exploration_fraction) = (2e-4, 64, 0.05);
+    }
     if situation.atari {
         (s.n_envs, s.terminal_on_life_loss) = (16, true);
     }
 }
 
 /// The convolutions for an image of this `[channels, height, width]`.
-pub(super) fn convs(mut shape: [usize; 3]) -> Vec<ConvLayer> {
+pub(super) fn convs(shape: [usize; 3]) -> Vec<ConvLayer> {
+    tower(shape, 32)
+}
+
+/// The same, where a large image's first layer has `width` channels.
+fn tower(mut shape: [usize; 3], width: usize) -> Vec<ConvLayer> {
     let mut layers = match shape[1].min(shape[2]) {
         side @ ..PICTURE_SIDE => vec![ConvLayer::new(16, side.min(3), 1)],
         PICTURE_SIDE..NATURE_SIDE => vec![ConvLayer::new(16, 4, 2), ConvLayer::new(32, 3, 2)],
-        _ => vec![ConvLayer::new(32, 8, 4), ConvLayer::new(64, 4, 2), ConvLayer::new(64, 3, 1)],
+        _ => vec![
+            ConvLayer::new(width, 8, 4),
+            ConvLayer::new(2 * width, 4, 2),
+            ConvLayer::new(2 * width, 3, 1),
+        ],
     };
     shape =
         layers.iter().try_fold(shape, |shape, layer| layer.conv().output(shape)).unwrap_or(shape);
     // A large image would otherwise give the first dense layer tens of millions of weights.
-    let halve = ConvLayer::new(64, 3, 2);
+    let halve = ConvLayer::new(2 * width, 3, 2);
     while let Some(smaller) =
-        halve.conv().output(shape).filter(|_| shape.iter().product::<usize>() > 8192)
+        halve.conv().output(shape).filter(|_| shape.iter().product::<usize>() > 256 * width)
     {
         layers.push(halve);
         shape = smaller;

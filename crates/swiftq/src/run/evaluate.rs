@@ -147,7 +147,9 @@ impl Evaluator {
             returns.extend(round.scores[..wanted].iter().map(|score| score.0));
             lengths.extend(round.scores[..wanted].iter().map(|score| score.1));
         }
-        let mean = returns.iter().sum::<f64>() / returns.len() as f64;
+        // Measured from the first, so that equal scores have exactly that mean and no deviation.
+        let offsets = returns.iter().map(|score| score - returns[0]);
+        let mean = returns[0] + offsets.sum::<f64>() / returns.len() as f64;
         let std = (returns.iter().map(|score| (score - mean).powi(2)).sum::<f64>()
             / returns.len() as f64)
             .sqrt();

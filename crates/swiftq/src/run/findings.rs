@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Metrics;
 use crate::env::EnvSpec;
-use crate::options::{Head, Settings};
+use crate::options::{Head, Model, Settings};
 use crate::train::Trainer;
 
 /// A run shorter than this has not had the chance to show a reward or an ending.
 const FAIR_TRIAL: u64 = 1000;
+/// The ratio of the worst penalty to the best reward from which a network learns little of the latter.
+const DROWNING_RATIO: f64 = 5000.0;
 
 /// Something about a run that its user should know. Its text says what to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,8 @@ pub enum Finding {
     NoEpisodeEnded,
     /// Every episode ran to its time limit, and all got the same score.
     NothingToTellApart,
+    /// An episode once ended with a better score than the latest, which all ran to their time limit.
+    GoalNotLearned,
     /// The Q-function was never updated.
     NoUpdates,
     /// The mean Q-value is one that no sequence of the rewards seen could add up to.
@@ -31,6 +35,11 @@ pub enum Finding {
         mean_q: f64,
         /// The least and the most that the rewards allow.
         allowed: [f64; 2],
+    },
+    /// A penalty is so large that a network's errors on it exceed the gains.
+    PenaltyTooLarge {
+        /// The least and the greatest reward.
+        seen: [f64; 2],
     },
     /// Returns fell outside the range of a categorical head.
     ReturnsBeyondSupport {
@@ -59,6 +68,10 @@ impl fmt::Display for Finding {
                 "Every episode ran to its time limit, and the latest all got the same score. If there is a goal, \
                  it was never reached: give more `steps`, or explore more (`exploration_max_repeat`).",
             ),
+            Self::GoalNotLearned => f.write_str(
+                "The latest episodes all ran to their time limit, though an earlier one ended with a better score. \
+                 The way to that goal has not been learned: give more `steps`.",
+            ),
             Self::NoUpdates => f.write_str(
                 "No update was made, so the policy is untrained. Learn for longer, or lower `learning_starts` \
                  or `train_freq`.",
@@ -67,6 +80,11 @@ impl fmt::Display for Finding {
                 f,
                 "The mean Q-value is {mean_q:.3}, but the rewards seen allow only {low:.3} to {high:.3}. The values \
                  are running away: lower `learning_rate`, move the target network more slowly, or turn on `double`."
+            ),
+            Self::PenaltyTooLarge { seen: [low, high] } => write!(
+                f,
+                "Rewards ran from {low:.3} to {high:.3}, and beside such a penalty a network can hardly tell the \
+                 gains apart. Forbid a move with `info[\"action_mask\"]`, or make its penalty smaller."
             ),
             Self::EpisodesClosed { step } => write!(
                 f,
@@ -90,20 +108,29 @@ pub(crate) fn findings(
 ) -> Vec<Finding> {
     let (clock, tally) = (&trainer.state.clock, &trainer.state.tally);
     let (tried, no_reward) = (clock.steps >= FAIR_TRIAL, tally.rewards == [0.0; 2]);
-    let limited = env.time_limit.is_some() || settings.max_episode_steps > 0;
+    let limit = Some(settings.max_episode_steps).filter(|&limit| limit > 0).or(env.time_limit);
+    let falls_short = |&(score, length): &(f64, u64)| {
+        Some(length) == limit && tally.best_ending.is_some_and(|best| score < best)
+    };
+    let stuck = tally.recent.iter().rev().take_while(|episode| falls_short(episode)).count() >= 10;
     let same_scores = tally.recent.len() >= 10
         && tally.recent.iter().all(|episode| episode.0 == tally.recent[0].0);
-    let seen = tally.returns.map(f64::from);
+    let (seen, rewards) = (tally.returns.map(f64::from), tally.rewards.map(f64::from));
+    let drowned = settings.model == Model::Network
+        && rewards[1] > 0.0
+        && -rewards[0] > DROWNING_RATIO * rewards[1];
     let beyond_support = settings.head == Head::Categorical
         && (seen[0] < settings.v_min || seen[1] > settings.v_max);
     let mut found: Vec<_> = [
         (Finding::NoReward, tried && no_reward),
-        (Finding::NoEpisodeEnded, tried && clock.episodes == 0 && !limited),
+        (Finding::NoEpisodeEnded, tried && clock.episodes == 0 && limit.is_none()),
         (
             Finding::NothingToTellApart,
-            !no_reward && tally.terminations == 0 && same_scores && never_varied(rows),
+            !no_reward && tally.best_ending.is_none() && same_scores && never_varied(rows),
         ),
+        (Finding::GoalNotLearned, stuck),
         (Finding::NoUpdates, clock.steps > 0 && clock.updates == 0),
+        (Finding::PenaltyTooLarge { seen: rewards }, drowned),
         (Finding::ReturnsBeyondSupport { seen }, beyond_support),
     ]
     .into_iter()
@@ -111,7 +138,7 @@ pub(crate) fn findings(
     .collect();
 
     let horizon = (1.0 - settings.gamma).recip().min(clock.steps as f64);
-    let allowed = tally.rewards.map(|reward| f64::from(reward) * horizon);
+    let allowed = rewards.map(|reward| reward * horizon);
     let margin = 0.1 * (allowed[1] - allowed[0]);
     let mean_q = rows.iter().rev().find_map(|row| row.mean_q).filter(|_| tried && !no_reward);
     let impossible =

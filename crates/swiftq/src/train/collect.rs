@@ -118,9 +118,11 @@ impl Trainer {
         }
         state.clock.steps += 1;
         state.clock.episodes += u64::from(step.ended());
-        let recent_return =
-            state.tally.count_step(lane, step, reward, if stops { 0.0 } else { plan.gamma });
-        self.q.watch_return(plan, recent_return)
+        let discount = if stops { 0.0 } else { plan.gamma };
+        self.q.watch_return(
+            plan,
+            state.tally.count_step(lane, step, reward, discount, actor.explored),
+        )
     }
 }
 

@@ -115,11 +115,11 @@ impl Estimator {
         }
     }
 
-    /// Grows the unit of value to cover a discounted sum of rewards just seen. The last layer
+    /// Grows the unit of value to cover a return of this `size`. The last layer
     /// shrinks to match, so that no Q-value changes (as in PopArt, van Hasselt et al. 2016).
     #[inline]
-    pub(super) fn watch_return(&mut self, plan: &Plan, discounted: f32) -> Result<()> {
-        let needed = discounted.abs() / PEAK_OUTPUT;
+    pub(super) fn watch_return(&mut self, plan: &Plan, size: f32) -> Result<()> {
+        let needed = size / PEAK_OUTPUT;
         if !plan.normalize_values
             || !needed.is_normal()
             || self.scales.unit.is_some_and(|unit| needed <= SLACK * unit)

@@ -51,7 +51,7 @@ struct Episode {
     /// The return from the first step, and the discount that has built up since then.
     discounted: f64,
     discount: f64,
-    /// The rewards so far, discounted backwards from the newest.
+    /// The rewards so far, discounted backwards from the newest, but for the cost of exploring.
     recent: f32,
 }
 
@@ -61,7 +61,8 @@ pub(crate) struct Tally {
     pub(crate) interval: Interval,
     /// The true score and length of the latest episodes.
     pub(crate) recent: VecDeque<(f64, u64)>,
-    pub(crate) terminations: u64,
+    /// The best score of an episode that terminated.
+    pub(crate) best_ending: Option<f64>,
     /// The least and greatest reward learned from, and the same for episodes' discounted returns.
     pub(crate) rewards: [f32; 2],
     pub(crate) returns: [f32; 2],
@@ -69,12 +70,12 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(super) fn new(lanes: usize) -> Self {
-        let (interval, recent, terminations, rewards, returns) = Default::default();
+        let (interval, recent, best_ending, rewards, returns) = Default::default();
         Self {
             open: vec![Episode::default(); lanes],
             interval,
             recent,
-            terminations,
+            best_ending,
             rewards,
             returns,
         }
@@ -88,7 +89,8 @@ impl Tally {
         self.open[lane] = Episode { predicted, discount: 1.0, ..Episode::default() };
     }
 
-    /// Counts a step whose reward was learned as `reward`, and gives the lane's recent return.
+    /// Counts a step whose reward was learned as `reward`, and gives the size of a value that the
+    /// lane's recent steps show to be possible.
     #[inline]
     pub(super) fn count_step(
         &mut self,
@@ -96,6 +98,7 @@ impl Tally {
         step: Step,
         reward: f32,
         discount: f32,
+        explored: bool,
     ) -> f32 {
         let episode = &mut self.open[lane];
         episode.score += step.reward;
@@ -104,7 +107,8 @@ impl Tally {
         // Flushed, because both would otherwise decay into slow subnormal numbers.
         episode.discount =
             if episode.discount < 1e-30 { 0.0 } else { episode.discount * f64::from(discount) };
-        let recent = episode.recent + reward;
+        // The best policy can match the gains of random actions, and need not repeat their losses.
+        let recent = episode.recent + if explored { reward.max(0.0) } else { reward };
         episode.recent = if recent.abs() < 1e-30 { 0.0 } else { recent * discount };
         self.interval.reward.add(step.reward);
         widen(&mut self.rewards, reward);
@@ -114,13 +118,15 @@ impl Tally {
             self.interval.predicted_return.add(episode.predicted.into());
             self.interval.discounted_return.add(episode.discounted);
             widen(&mut self.returns, episode.discounted as f32);
-            self.terminations += u64::from(step.terminated);
+            if step.terminated && self.best_ending.is_none_or(|best| episode.score > best) {
+                self.best_ending = Some(episode.score);
+            }
             if self.recent.len() >= RECENT {
                 self.recent.pop_front();
             }
             self.recent.push_back((episode.score, episode.length));
         }
-        recent
+        recent.abs().max(reward.abs())
     }
 
     #[inline]

@@ -135,6 +135,18 @@ fn exploring_does_not_lower_the_defaults_values() {
 }
 
 #[test]
+fn a_large_penalty_for_one_action_does_not_drown_the_small_rewards() {
+    let side = |time: u32| (time * time / 3) % 2;
+    let env = Scripted::new(move |time, action, _| {
+        let matches = action as u32 == side(time - 1);
+        Step::new(if action == 2 { -1000.0 } else { f64::from(matches) }, false)
+    });
+    let env = env.showing(Space::floats(&[1]), move |time, obs| obs.values.push(side(time) as f32));
+    let env = Scripted { actions: Space::discrete(3), ..env.cut_at(100) };
+    assert_eq!(trained(env, "", 20_000).evaluate(1).unwrap().mean, 100.0);
+}
+
+#[test]
 fn the_default_learns_chase_from_pixels() {
     // Random play scores about -3.
     let score = trained("chase", "", 30_000).evaluate(50).unwrap().mean;

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
+use rand::RngExt;
 use swiftq::env::{EnvSource, EnvSpec, LaneStep, Lanes, Request};
 use swiftq::options::TargetNetwork;
 use swiftq::run::Finding;
@@ -226,6 +227,14 @@ fn findings_say_why_nothing_is_learned() {
         [Finding::NothingToTellApart]
     );
     assert_eq!(trained("cartpole", "", 5000).findings(), []);
+    let lucky_once =
+        Scripted::new(|_, _, rng| Step::new(-1.0, rng.random_ratio(1, 2000))).cut_at(9);
+    assert_eq!(trained(lucky_once, "", 5000).findings(), [Finding::GoalNotLearned]);
+    let harsh = Scripted::new(|_, action, _| Step::new([1.0, -1e6][action], true));
+    assert!(matches!(
+        trained(harsh, "model=network", 1000).findings()[..],
+        [Finding::PenaltyTooLarge { .. }]
+    ));
     let narrow = trained("cartpole", "preset=rainbow v_min=0 v_max=5 atoms=5 net_arch=8", 1100);
     assert!(matches!(narrow.findings()[..], [Finding::ReturnsBeyondSupport { .. }]));
     let huge = Scripted::new(|_, _, _| Step::new(1.0, true))

@@ -4,6 +4,7 @@
 mod compare;
 mod failures;
 mod resume;
+mod stored;
 mod train;
 
 use std::fs;
