@@ -6,7 +6,7 @@ pub(crate) fn best_action(values: &[f32], mask: &[bool]) -> Option<usize> {
     let mut legal = (0..values.len()).filter(|&action| is_legal(mask, action));
     let first = legal.next()?;
     let better = |best: (usize, f32), action| {
-        if values[action] > best.1 { (action, values[action]) } else { best }
+        std::hint::select_unpredictable(values[action] > best.1, (action, values[action]), best)
     };
     Some(legal.fold((first, values[first]), better).0)
 }

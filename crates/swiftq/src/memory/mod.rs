@@ -6,6 +6,7 @@
 mod frames;
 mod priorities;
 mod ring;
+mod tree;
 
 use rand::RngExt;
 use serde::{Deserialize, Serialize};

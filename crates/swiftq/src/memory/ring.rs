@@ -182,6 +182,10 @@ impl Ring {
         out: &mut Observation,
         known: impl Fn(u64) -> Option<&'a [u8]>,
     ) {
+        if shape.stack == 1 && shape.bytes == 0 {
+            let values = &self.values[self.place(index) * shape.values..][..shape.values];
+            return extend(&mut out.values, values);
+        }
         let age = if shape.stack > 1 { self.slots[self.place(index)].age.into() } else { 0 };
         for frame in (0..shape.stack as u64).rev().map(|back| index - back.min(age)) {
             let place = self.place(frame);

@@ -1,6 +1,6 @@
 use rand::{RngExt, SeedableRng};
 
-use super::priorities::SumTree;
+use super::tree::SumTree;
 use super::*;
 
 fn memory(window: usize) -> Memory {
@@ -229,13 +229,13 @@ fn the_sum_tree_matches_a_running_sum_and_does_not_drift() {
     for _ in 0..1_000_000 {
         tree.set(rng.random_range(0..300), 10f32.powf(rng.random_range(-6.0..6.0)));
     }
-    let find = |tree: &SumTree, share: f32| {
+    let find = |tree: &mut SumTree, share: f32| {
         let mut leaves = Vec::new();
         tree.find(&mut [share], &mut leaves);
         leaves[0]
     };
     (0..300).for_each(|leaf| tree.set(leaf, if leaf == 123 { 1e-6 } else { 0.0 }));
-    assert!((0..=1000).all(|share| find(&tree, share as f32 / 1000.0) == 123));
+    assert!((0..=1000).all(|share| find(&mut tree, share as f32 / 1000.0) == 123));
 
     for (leaf, priority) in naive.iter_mut().enumerate() {
         *priority = rng.random_range(0..4) as f32;
@@ -244,7 +244,9 @@ fn the_sum_tree_matches_a_running_sum_and_does_not_drift() {
     let total: f32 = naive.iter().sum();
     let units =
         naive.iter().enumerate().flat_map(|(leaf, &priority)| vec![leaf; priority as usize]);
-    assert!(units.enumerate().all(|(unit, leaf)| find(&tree, (unit as f32 + 0.5) / total) == leaf));
+    assert!(
+        units.enumerate().all(|(unit, leaf)| find(&mut tree, (unit as f32 + 0.5) / total) == leaf)
+    );
 }
 
 #[test]
