@@ -153,7 +153,7 @@ def test_replay_larger_than_memory_is_refused_with_a_size_that_fits():
     ("env", "kind", "reason"),
     [
         ("CartPol-v1", swiftq.InputError, "nearest is `CartPole-v1`"),
-        ("", swiftq.InputError, "nearest"),
+        ("", swiftq.InputError, "registered Gymnasium id. Write"),
         ("no_such_module:Thing-v0", swiftq.InputError, "no module `no_such_module`"),
         ("Pendulum-v1", swiftq.InputError, "continuous"),
         ("missing.txt", swiftq.InputError, "missing.txt"),

@@ -62,9 +62,7 @@ impl SumTree {
 
     #[inline]
     pub(super) fn set(&mut self, leaf: usize, value: f32) {
-        while self.levels.is_empty()
-            || leaf / FAN >> (FAN.ilog2() as usize * (self.levels.len() - 1)) > 0
-        {
+        while (leaf.max(1).ilog2() / FAN.ilog2()) as usize >= self.levels.len() {
             let mut top = Nodes::default();
             top.set(0, self.total());
             self.levels.push(top);

@@ -1,9 +1,9 @@
 //! Faults that other DQN libraries have shipped. The formulas' own cases are beside the formulas.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use rand::RngExt;
 use swiftq::env::{EnvSource, EnvSpec, LaneStep, Lanes, Request};
 use swiftq::options::TargetNetwork;
 use swiftq::run::Finding;
@@ -227,9 +227,10 @@ fn findings_say_why_nothing_is_learned() {
         [Finding::NothingToTellApart]
     );
     assert_eq!(trained("cartpole", "", 5000).findings(), []);
+    let first = AtomicBool::new(true);
     let lucky_once =
-        Scripted::new(|_, _, rng| Step::new(-1.0, rng.random_ratio(1, 2000))).cut_at(9);
-    assert_eq!(trained(lucky_once, "", 5000).findings(), [Finding::GoalNotLearned]);
+        Scripted::new(move |_, _, _| Step::new(-1.0, first.swap(false, Relaxed))).cut_at(9);
+    assert_eq!(trained(lucky_once, "", 500).findings(), [Finding::GoalNotLearned]);
     let harsh = Scripted::new(|_, action, _| Step::new([1.0, -1e6][action], true));
     assert!(matches!(
         trained(harsh, "model=network", 1000).findings()[..],
