@@ -2,13 +2,11 @@
 
 import argparse
 import statistics
-import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import Row, run
+from harness import Row, run, timed
 from swiftq_train import options
 from workloads import SHAPES, SMALL
 
@@ -58,8 +56,11 @@ def small_flags(*without: str) -> list[str]:
 
 def control() -> Iterator[Row]:
     yield training(
-        "`small`, built in, 1 thread", ["small"], ["--built-in"], "JAX", ["jax_train.py"], 3
+        "`small`, built in, 1 thread", ["small"], ["--built-in"], "JAX", ["jax_train.py"], 5
     )
+    whole = SMALL.steps / command_seconds("train", "cartpole", *small_flags())
+    alone = run("swiftq_train.py", "small", "--built-in")["steps_per_second"]
+    yield Row("`small`, the whole command", "steps/s", whole, "`learn` alone", alone)
     yield training(
         "`small`, Gymnasium's CartPole, 1 thread", ["small"], [], "SB3", ["sb3_train.py"]
     )
@@ -94,23 +95,26 @@ def control() -> Iterator[Row]:
     yield Row("Peak memory, `small`, the binary", "MB", ours, "SB3", theirs)
 
 
+def command_seconds(*words: object) -> float:
+    """The median time of the whole process, files and report included."""
+
+    def once() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [RELEASE / "swiftq", *words, "--json", f"--out={folder}/out"]
+            return timed(lambda: run(*command))[1]
+
+    return statistics.median(once() for _ in range(5))
+
+
 def seeds() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            RELEASE / "swiftq",
-            "compare",
-            "cartpole",
-            "--presets=dqn",
-            "--seeds=16",
-            f"--out={folder}/runs",
-        ]
-        start = time.perf_counter()
-        subprocess.run(
-            [*command, *small_flags("preset", "seed", "threads")], check=True, capture_output=True
-        )
-        ours = 16 * SMALL.steps / (time.perf_counter() - start)
+    flags = ["--presets=dqn", "--seeds=16", *small_flags("preset", "seed", "threads")]
+    one, two = (
+        16 * SMALL.steps / command_seconds("compare", "cartpole", *flags, f"--jobs={jobs}")
+        for jobs in (1, 2)
+    )
     theirs = run("jax_train.py", "small", "--seeds", 16, "--threads", 2)["steps_per_second"]
-    yield Row("`small`, 16 seeds, 2 cores", "steps/s", ours, "JAX, vectorised", theirs)
+    yield Row("`small`, 16 seeds, 2 cores", "steps/s", two, "JAX, vectorised", theirs)
+    yield Row("The same", "steps/s", two, "swiftq, 1 core", one)
 
 
 def pixels() -> Iterator[Row]:

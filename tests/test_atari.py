@@ -1,5 +1,6 @@
 """Atari games on the real emulator."""
 
+import json
 import subprocess
 import sys
 
@@ -135,6 +136,17 @@ def test_without_the_emulator_the_error_gives_the_install_command():
     code = "import sys, swiftq; sys.modules['ale_py'] = None; swiftq.Agent('ALE/Pong-v5')"
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert 'pip install ".[atari]"' in errors
+
+
+def test_eval_can_change_the_sticky_actions(tmp_path):
+    swiftq.Agent("ALE/MsPacman-v5", **TINY, sticky_actions=0).save(tmp_path / "policy")
+    command = [sys.executable, "-m", "swiftq", "eval", "policy", "--episodes=1", "--epsilon=1"]
+    plain, stuck = (
+        json.loads(subprocess.check_output([*command, "--json", *flags], cwd=tmp_path))
+        for flags in ([], ["--sticky-actions=1"])
+    )
+    assert [result["protocol"]["atari"]["sticky_actions"] for result in (plain, stuck)] == [0, 1]
+    assert plain["mean"] > stuck["mean"]
 
 
 def test_watch_draws_the_game_in_colour(tmp_path):

@@ -25,6 +25,8 @@ mod clock;
 pub mod compare;
 pub mod env;
 mod error;
+#[cfg(feature = "cli")]
+pub mod folder;
 mod head;
 #[cfg(feature = "cli")]
 mod host;
@@ -36,6 +38,8 @@ pub mod options;
 mod policy;
 mod q;
 mod random;
+#[cfg(feature = "cli")]
+pub mod recording;
 #[cfg(feature = "cli")]
 pub mod report;
 pub mod run;

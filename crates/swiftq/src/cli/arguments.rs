@@ -8,9 +8,9 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use super::{Host, output};
 use crate::env::EnvSource;
 use crate::error::refuse;
+use crate::folder::{Record, Status, Summary};
 use crate::host::{quote, recorded_env};
 use crate::options::parse_count;
-use crate::run::{Record, Status, Summary};
 use crate::{Policy, Result};
 
 /// `--NAME VALUE`, read with [`text`].

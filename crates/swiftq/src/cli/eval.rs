@@ -10,13 +10,17 @@ use crate::{Evaluator, Result};
 pub(super) fn command() -> Command {
     let epsilon = "The chance of a random action [default: the run's eval_epsilon]";
     let cap = "Stop an episode here [default: the time limit, or 10,000 if there is none]";
+    let chance = |name, help| {
+        arguments::flag(name, "X", help)
+            .allow_negative_numbers(true)
+            .value_parser(value_parser!(f64))
+    };
     Command::new("eval").about("Score a policy over whole episodes").args([
         arguments::policy(),
         arguments::count_flag("episodes", "How many to play").default_value("20"),
         arguments::count_flag("seed", "Decides the episodes").default_value("0"),
-        arguments::flag("epsilon", "X", epsilon)
-            .allow_negative_numbers(true)
-            .value_parser(value_parser!(f64)),
+        chance("epsilon", epsilon),
+        chance("sticky-actions", "For Atari: the chance of a repeated action [default: the run's]"),
         arguments::count_flag("step-cap", cap),
         arguments::env(),
         arguments::json(),
@@ -34,6 +38,10 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
     if let Some(cap) = count("step-cap") {
         evaluator = evaluator.step_cap(cap);
     }
+    if let Some(&chance) = matches.get_one("sticky-actions") {
+        evaluator = evaluator.sticky_actions(chance);
+    }
+    let protocol = evaluator.protocol(&policy)?;
     let name = env.spec().name.clone();
     let evaluation = evaluator.run(&policy, env)?;
     if matches.get_flag("json") {
@@ -43,7 +51,7 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
         {
             object[key] = value;
         }
-        object["protocol"] = json!(policy.protocol());
+        object["protocol"] = json!(protocol);
         return output::print(&object.to_string());
     }
     let mut facts = Facts::default();
@@ -53,6 +61,6 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
         format!("trained for {steps} steps, playing {}", name.as_deref().unwrap_or("a map")),
     );
     facts.add_evaluation(&evaluation, epsilon);
-    facts.add_protocol(policy.protocol());
+    facts.add_protocol(&protocol);
     facts.print()
 }

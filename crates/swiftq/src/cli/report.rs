@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::{Host, arguments, output};
 use crate::error::refuse;
-use crate::run::Record;
+use crate::folder::Record;
 use crate::{Error, Result, report};
 
 /// How many folders deep to look for runs.

@@ -6,9 +6,11 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 
 use super::{Host, arguments, flags, output, train};
 use crate::error::refuse;
+use crate::folder::{Folder, Record, Status, Summary};
 use crate::host::{configured_env, named_env, recorded_env};
 use crate::options::Settings;
-use crate::run::{Finding, Folder, Record, Run, Status, Summary};
+use crate::recording::Run;
+use crate::run::Finding;
 use crate::{Agent, Checkpoint, Options, Policy, Result};
 
 pub(super) fn command() -> Command {

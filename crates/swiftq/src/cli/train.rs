@@ -9,8 +9,9 @@ use super::output::{self, Facts, grouped, score};
 use super::progress::Progress;
 use super::{Host, arguments, flags};
 use crate::error::refuse;
+use crate::folder::{Record, Status, Summary};
 use crate::host::{configured_env, named_env, names_module, quote};
-use crate::run::{Outcome, Record, Run, Status, Summary};
+use crate::recording::{Outcome, Run};
 use crate::{Agent, Checkpoint, Error, Result};
 
 pub(super) fn command() -> Command {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::env::EnvSource;
+use crate::folder::{Folder, Status, Summary};
 use crate::host::{Host, map_env, named_env};
-use crate::run::{Finding, Folder, Interrupt, Run, Status, Summary};
+use crate::recording::Run;
+use crate::run::{Finding, Interrupt};
 use crate::{Agent, Checkpoint, Error, Options, Result};
 
 #[derive(Serialize, Deserialize)]

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use super::{Experiment, Job, Variant};
 use crate::env::{EnvSource, builtin};
 use crate::error::refuse;
+use crate::folder::{Folder, Record, Status, Summary};
 use crate::host::Host;
 use crate::options::Settings;
 use crate::options::plan::Plan;
-use crate::run::{Folder, Record, Status, Summary};
 use crate::{Error, Options, Result};
 
 /// Marks a folder as a comparison's, whose results may be replaced.

@@ -5,8 +5,8 @@ use std::path::{Component, Path};
 use super::layout::Slot;
 use super::pool::Report;
 use crate::error::refuse;
+use crate::folder::{Folder, Record};
 use crate::host::{Files, Host};
-use crate::run::{Folder, Record};
 use crate::{Error, Result, report, storage};
 
 pub(super) fn run(slots: &[Slot], address: &str, host: &dyn Host, report: Report) -> Result<()> {

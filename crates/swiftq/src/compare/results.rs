@@ -8,7 +8,8 @@ use serde::{Serialize, Serializer};
 
 use super::layout::{Cell, Slot};
 use crate::Protocol;
-use crate::run::{Finding, Metrics, Record};
+use crate::folder::Record;
+use crate::run::{Finding, Metrics};
 use crate::stats::{Bootstrap, Estimate};
 
 /// Training has reached a threshold once this many of its latest episodes have, on average.

@@ -8,8 +8,8 @@ use super::learning::{Group, add_plots};
 use super::page::Page;
 use super::run::{grid_and_policy, grid_values, notes};
 use super::text::{estimate, number};
+use crate::folder::Record;
 use crate::options::Value;
-use crate::run::Record;
 use crate::stats::{self, Bootstrap};
 
 /// With fewer seeds, a bootstrap interval is well under its stated coverage.

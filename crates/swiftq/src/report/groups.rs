@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::Failure;
 use super::learning::Group;
+use crate::folder::{Record, Status};
 use crate::options::{SCHEMA, Value};
-use crate::run::{Record, Status};
 use crate::{Options, Result};
 
 pub(super) struct Sorted {

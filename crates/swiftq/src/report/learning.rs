@@ -2,7 +2,8 @@
 
 use super::draw::{Curves, Series, Stroke};
 use super::page::Page;
-use crate::run::{Metrics, Record};
+use crate::folder::Record;
+use crate::run::Metrics;
 use crate::stats::{self, Bootstrap};
 
 /// The most points on a line. Rows beyond that are averaged into them.

@@ -17,7 +17,7 @@ pub(crate) use run::grid_values;
 pub(crate) use tensorboard::Events;
 
 use crate::Result;
-use crate::run::Record;
+use crate::folder::Record;
 
 /// The name of a report's page. Its pictures are also files, in `plots/` beside it.
 pub const FILE_NAME: &str = "report.html";

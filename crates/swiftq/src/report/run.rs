@@ -6,7 +6,7 @@ use super::learning::{Group, add_plots};
 use super::page::Page;
 use super::text::{count, like, number};
 use crate::env::builtin::Grid;
-use crate::run::Record;
+use crate::folder::Record;
 use crate::{Options, Policy, Result};
 
 pub(super) fn page(run: &Record) -> Result<Page> {

@@ -8,7 +8,7 @@ use crate::actor::Actor;
 use crate::env::{IntoEnvSource, LaneStep, Lanes, Purpose, Request};
 use crate::error::refuse;
 use crate::random::Stream;
-use crate::{Error, Policy, Result, train};
+use crate::{Error, Policy, Protocol, Result, train};
 
 /// An episode with no known time limit is stopped here.
 const STEP_CAP: u64 = 10_000;
@@ -39,6 +39,7 @@ pub struct Evaluator {
     seed: Option<u64>,
     epsilon: Option<f64>,
     step_cap: Option<u64>,
+    sticky_actions: Option<f64>,
     interrupt: Option<Interrupt>,
 }
 
@@ -61,6 +62,25 @@ impl Evaluator {
     /// Stops an episode here. The default is the time limit, or 10,000 steps where none is known.
     pub fn step_cap(self, steps: u64) -> Self {
         Self { step_cap: Some(steps), ..self }
+    }
+
+    /// The chance that an Atari game repeats the last action, in place of the policy's own.
+    pub fn sticky_actions(self, chance: f64) -> Self {
+        Self { sticky_actions: Some(chance), ..self }
+    }
+
+    /// The conditions under which it plays `policy`.
+    pub fn protocol(&self, policy: &Policy) -> Result<Protocol> {
+        let mut protocol = *policy.protocol();
+        protocol.eval_epsilon = self.epsilon.unwrap_or(protocol.eval_epsilon);
+        match (self.sticky_actions, &mut protocol.atari) {
+            (Some(chance @ 0.0..=1.0), Some(atari)) => atari.sticky_actions = chance,
+            (Some(_), _) => {
+                refuse!("`sticky_actions` must be from 0 to 1, and is only for Atari games")
+            }
+            (None, _) => {}
+        }
+        Ok(protocol)
     }
 
     /// Lets the evaluation be stopped.
@@ -105,7 +125,7 @@ impl Evaluator {
         {
             refuse!("an evaluation's epsilon must be from 0 to 1, and its cap on steps at least 1");
         }
-        let protocol = policy.protocol();
+        let protocol = self.protocol(policy)?;
         // The emulator's lanes have threads of their own.
         let lanes = if protocol.atari.is_some() { self.episodes.min(2) } else { 1 };
         Ok(Request {
@@ -129,8 +149,7 @@ impl Evaluator {
         let mut seeds = Stream::Evaluation.rng(self.seed.unwrap_or(0));
         let (mut returns, mut lengths, mut capped, mut pacer) =
             (Vec::new(), Vec::new(), 0, Pacer::new());
-        let mut round =
-            Round::new(policy, env.count(), self.epsilon.unwrap_or(policy.protocol().eval_epsilon));
+        let mut round = Round::new(policy, env.count(), self.protocol(policy)?.eval_epsilon);
         while returns.len() < self.episodes {
             let wanted = env.count().min(self.episodes - returns.len());
             round.start(env, seeds.next_u64(), wanted)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use swiftq::cli::{self, Host};
 use swiftq::env::{EnvSource, EnvSpec, IntoEnvSource, Lanes, Purpose, Request};
-use swiftq::run::Status;
+use swiftq::folder::Status;
 use swiftq::{Checkpoint, Env, EnvError, Observation, Policy, Rng, Space, Step};
 
 use super::{Desk, TINY};

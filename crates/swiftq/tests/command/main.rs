@@ -13,7 +13,8 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use swiftq::run::{Metrics, Record};
+use swiftq::folder::Record;
+use swiftq::run::Metrics;
 
 const SWIFTQ: &str = env!("CARGO_BIN_EXE_swiftq");
 /// A network that takes a moment to train.

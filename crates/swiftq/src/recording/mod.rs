@@ -1,13 +1,15 @@
 //! Trains an agent into a run folder, saving it so that no way of stopping loses the run.
 
+mod journal;
+
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::journal::Journal;
-use super::{Folder, Record, Summary};
+use self::journal::Journal;
 use crate::error::refuse;
+use crate::folder::{self, Folder, Record, Summary};
 use crate::options::Settings;
 use crate::options::plan::Plan;
 use crate::run::Evaluation;
@@ -19,7 +21,7 @@ const CHECKPOINT_SHARE: f64 = 0.01;
 /// An agent with a run folder, which it alone can write.
 ///
 /// ```no_run
-/// use swiftq::run::Run;
+/// use swiftq::recording::Run;
 ///
 /// let agent = swiftq::Agent::new("cartpole", &swiftq::Options::new().steps(50_000))?;
 /// let summary = Run::start(agent, Some("runs/first".as_ref()))?.complete(|_| {}).into_result()?;
@@ -177,7 +179,7 @@ impl Files {
 
 fn prepare(agent: &Agent, dir: &Path) -> Result<Journal> {
     check_free_space(agent, dir)?;
-    super::remove(&dir.join(Record::SUMMARY))?;
+    folder::remove(&dir.join(Record::SUMMARY))?;
     let config = dir.join(Record::CONFIG);
     let text = agent.settings().to_toml(agent.env());
     storage::replace(&config, |file| file.write_all(text.as_bytes()))?;

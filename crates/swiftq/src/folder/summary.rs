@@ -64,7 +64,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(
+    pub(crate) fn new(
         agent: &Agent,
         evaluation: Option<Evaluation>,
         error: Option<&Error>,
@@ -108,7 +108,7 @@ impl Summary {
         })
     }
 
-    pub(super) fn write(&self, dir: &Path) -> Result<()> {
+    pub(crate) fn write(&self, dir: &Path) -> Result<()> {
         storage::replace(&dir.join(Record::SUMMARY), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;
             writeln!(file)

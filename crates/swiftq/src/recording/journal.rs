@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::Record;
+use crate::folder::Record;
 use crate::report::Events;
 use crate::run::Metrics;
 use crate::{Error, Result, storage};

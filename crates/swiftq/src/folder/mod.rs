@@ -1,9 +1,7 @@
-//! Run folders: claiming one, training into it, and reading it back.
+//! Run folders: claiming one, and reading it back.
 
-mod journal;
 mod record;
 mod summary;
-mod training;
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -11,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 pub use record::Record;
 pub use summary::{Status, Summary};
-pub use training::{Outcome, Run};
 
 use crate::error::refuse;
 use crate::storage::UNFINISHED;
@@ -147,7 +144,7 @@ impl Drop for Folder {
     }
 }
 
-fn remove(file: &Path) -> Result<()> {
+pub(crate) fn remove(file: &Path) -> Result<()> {
     match fs::remove_file(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.map_err(Error::io("replace", file)),
