@@ -78,7 +78,8 @@ impl Priorities {
     /// Sets the priorities of the positions last sampled from their errors.
     pub(crate) fn update(&mut self, errors: &[f32], alpha: f32) {
         for (&leaf, error) in self.leaves.iter().zip(errors) {
-            let priority = error.max(SMALLEST_ERROR).powf(alpha);
+            let error = error.max(SMALLEST_ERROR);
+            let priority = if alpha == 0.5 { error.sqrt() } else { error.powf(alpha) };
             self.greatest = self.greatest.max(priority);
             self.tree.set(leaf, priority);
         }

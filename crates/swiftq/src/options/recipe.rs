@@ -71,6 +71,8 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     }
     if situation.atari {
         (s.n_envs, s.terminal_on_life_loss) = (16, true);
+        // Normalised values need no clipping, which would make a ghost worth no more than a pellet.
+        s.clip_rewards = false;
     }
 }
 
