@@ -138,6 +138,12 @@ def test_without_the_emulator_the_error_gives_the_install_command():
     assert 'pip install ".[atari]"' in errors
 
 
+def test_the_default_clips_rewards_only_where_values_are_not_normalised():
+    changes = [{}, {"normalize_values": False}, {"head": "categorical"}]
+    agents = [swiftq.Agent("ALE/Pong-v5", **TINY, **change) for change in changes]
+    assert [agent.settings["clip_rewards"] for agent in agents] == [False, True, True]
+
+
 def test_eval_can_change_the_sticky_actions(tmp_path):
     swiftq.Agent("ALE/MsPacman-v5", **TINY, sticky_actions=0).save(tmp_path / "policy")
     command = [sys.executable, "-m", "swiftq", "eval", "policy", "--episodes=1", "--epsilon=1"]

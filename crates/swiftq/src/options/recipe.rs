@@ -31,6 +31,10 @@ pub(super) fn choose(
     let no_target = options.has("target_network") && asked.target_network == TargetNetwork::None;
     s.double &= !no_target && asked.experience != Experience::Rollout;
     s.normalize_values &= asked.head != Head::Categorical;
+    // Normalised values need no clipping, which would make a ghost worth no more than a pellet.
+    let normalised =
+        if options.has("normalize_values") { asked.normalize_values } else { s.normalize_values };
+    s.clip_rewards &= !normalised;
 }
 
 fn table(s: &mut Settings, steps: u64) {
@@ -71,8 +75,6 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     }
     if situation.atari {
         (s.n_envs, s.terminal_on_life_loss) = (16, true);
-        // Normalised values need no clipping, which would make a ghost worth no more than a pellet.
-        s.clip_rewards = false;
     }
 }
 
