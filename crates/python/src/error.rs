@@ -106,7 +106,7 @@ impl From<Failure> for PyErr {
             Error::Input(message) => InputError::new_err(message),
             Error::EnvOutput(message) => EnvOutputError::new_err(message),
             Error::Diverged(message) => DivergedError::new_err(message),
-            Error::Resource(message) => PyMemoryError::new_err(message),
+            Error::Memory(message) | Error::Resource(message) => PyMemoryError::new_err(message),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
             Error::Io { ref source, .. } => io::Error::new(source.kind(), error.to_string()).into(),
             Error::Env(cause) => match cause.downcast::<Raised>() {

@@ -24,7 +24,10 @@ pub enum Error {
     /// Values stopped being finite. The update that would have spread them was not applied.
     #[error("{0}")]
     Diverged(String),
-    /// Memory or a device gave out.
+    /// A limit on memory was about to be reached. The agent is sound, and can still be saved.
+    #[error("{0}")]
+    Memory(String),
+    /// A device or some other resource gave out.
     #[error("{0}")]
     Resource(String),
     /// A file could not be read or written.

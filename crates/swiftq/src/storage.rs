@@ -77,28 +77,66 @@ pub(crate) fn refuse_pickle(start: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Stores a vector of plain numbers as its bytes, with no copy while writing.
+/// Stores a vector of plain numbers as its bytes, with no second copy while writing or reading.
+///
+/// The decoder gathers a whole byte string before it hands any of it over. So a large vector is
+/// stored as a list: its length, and then its bytes in pieces.
 pub(crate) mod raw {
+    use std::marker::PhantomData;
+
     use bytemuck::Pod;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
+    use serde::de::{Error, SeqAccess, Visitor};
+    use serde::ser::SerializeSeq;
+    use serde::{Deserializer, Serializer};
+    use serde_bytes::{ByteBuf, Bytes};
 
     const _: () = assert!(cfg!(target_endian = "little"), "swiftq's files are little-endian");
+    const PIECE_BYTES: usize = 1 << 20;
 
     pub(crate) fn serialize<T: Pod, S: Serializer>(
         values: &[T],
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(bytemuck::cast_slice(values))
+        if size_of_val(values) <= PIECE_BYTES {
+            return serializer.serialize_bytes(bytemuck::cast_slice(values));
+        }
+        let mut pieces = values.chunks(PIECE_BYTES / size_of::<T>()).map(bytemuck::cast_slice);
+        let mut list = serializer.serialize_seq(Some(1 + pieces.len()))?;
+        list.serialize_element(&values.len())?;
+        pieces.try_for_each(|piece| list.serialize_element(Bytes::new(piece)))?;
+        list.end()
     }
 
     pub(crate) fn deserialize<'de, T: Pod, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<Vec<T>, D::Error> {
-        let bytes = serde_bytes::ByteBuf::deserialize(deserializer)?;
-        if !bytes.len().is_multiple_of(size_of::<T>()) {
-            return Err(D::Error::custom("an array ends in the middle of a number"));
+        deserializer.deserialize_byte_buf(Numbers(PhantomData))
+    }
+
+    struct Numbers<T>(PhantomData<T>);
+
+    impl<'de, T: Pod> Visitor<'de> for Numbers<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an array of numbers")
         }
-        Ok(bytemuck::pod_collect_to_vec(&bytes))
+
+        fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Vec<T>, E> {
+            if !bytes.len().is_multiple_of(size_of::<T>()) {
+                return Err(E::custom("an array ends in the middle of a number"));
+            }
+            Ok(bytemuck::pod_collect_to_vec(bytes))
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
+            let (length, mut values) = (list.next_element()?.unwrap_or(0), Vec::new());
+            values.try_reserve_exact(length).map_err(A::Error::custom)?;
+            while let Some(piece) = list.next_element::<ByteBuf>()? {
+                values.extend(Self(PhantomData).visit_bytes::<A::Error>(&piece)?);
+            }
+            let misfit = || A::Error::custom("an array has the wrong length");
+            (values.len() == length).then_some(values).ok_or_else(misfit)
+        }
     }
 }

@@ -18,7 +18,7 @@ use crate::train::{Scales, State};
 use crate::{Error, Options, Policy, Result, capacity};
 
 const MAGIC: &[u8; 8] = b"SWIFTQCK";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The magic and the version.
 const PREFIX: u64 = 12;
 /// The length of all before it, and the CRC-32 of all before it.
@@ -59,6 +59,8 @@ impl Agent {
 
     /// The content of its checkpoint file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let cure = "use `checkpoint`, which makes no copy";
+        capacity::require(3.0 * self.memory_bytes() as f64, "a copy of the agent", cure)?;
         let mut bytes = Vec::new();
         self.write(&self.body()?, &mut bytes)
             .map_err(Error::io("write", Path::new("a checkpoint")))?;
@@ -156,7 +158,7 @@ impl Checkpoint {
         capacity::require(
             length as f64,
             &format!("the checkpoint {}", file.display()),
-            "resume it on a larger machine",
+            "resume it with more memory",
         )?;
         let checkpoint = Self::read(Box::new(BufReader::with_capacity(1 << 18, reader)), length);
         Ok(Self { path: Some(file.clone()), ..checkpoint.map_err(|error| error.in_file(&file))? })
@@ -202,6 +204,7 @@ impl Checkpoint {
         restored.map_err(
             |error| if let Some(path) = &self.path { error.in_file(path) } else { error },
         )?;
+        agent.trainer.check_memory(if changes.has("steps") { agent.settings.steps } else { 0 })?;
         Ok(agent)
     }
 }

@@ -108,13 +108,18 @@ impl Agent {
             options = options.n_envs(lanes);
         }
         let settings = options.resolve_within(&spec, budget)?;
+        // With no environment, no call of `learn` will say how much of the replay is to be filled.
+        let endless = source.is_none() && options.has("buffer_size");
+        let asked = options.has("steps").then_some(settings.steps).or(endless.then_some(u64::MAX));
         let open = budget == Budget::Unknown && !options.has("steps");
         let provisional = open.then(|| options.seed(settings.seed));
         let plan = Plan::new(&settings, &spec)?;
         if !open {
             plan.check_budget(settings.steps)?;
         }
-        Self::assemble(spec, source, settings, plan, provisional)
+        let mut agent = Self::assemble(spec, source, settings, plan, provisional)?;
+        agent.trainer.check_memory(asked.unwrap_or(0))?;
+        Ok(agent)
     }
 
     fn assemble(
@@ -174,6 +179,7 @@ impl Agent {
         }
         self.fix_budget(steps)?;
         let (until, mut pacer) = (self.steps().saturating_add(steps), Pacer::new());
+        self.trainer.check_memory(until)?;
         loop {
             self.start_lanes()?;
             let goal = until.min(self.history.log.next_step(&self.settings));
@@ -199,12 +205,13 @@ impl Agent {
     /// Chooses the settings again, now that the budget is known.
     fn fix_budget(&mut self, steps: u64) -> Result<()> {
         if let Some(options) = self.provisional.clone() {
-            let fixed = Self::configure(
+            let mut fixed = Self::configure(
                 self.spec.clone(),
                 self.source.clone(),
                 options,
                 Budget::FirstCall(steps),
             )?;
+            fixed.trainer.check_memory(steps)?;
             *self = Self { interrupt: self.interrupt.take(), ..fixed };
         }
         Ok(())
@@ -223,7 +230,10 @@ impl Agent {
         let start = Instant::now();
         let result = work(&mut self.trainer, &mut self.results);
         self.history.log.seconds += start.elapsed().as_secs_f64();
-        self.in_step &= result.is_ok();
+        self.in_step &= matches!(result, Ok(_) | Err(Error::Memory(_)));
+        if result.is_err() {
+            self.trainer.guard.release();
+        }
         if let Err(Error::Diverged(reason)) = &result {
             self.diverged = Some(reason.clone());
             if let Some(fallback) = &self.fallback {

@@ -12,6 +12,7 @@ use crate::env::{EnvSource, builtin};
 use crate::error::refuse;
 use crate::folder::{Folder, Record, Status, Summary};
 use crate::host::Host;
+use crate::memory::{Guard, Memory};
 use crate::options::Settings;
 use crate::options::plan::Plan;
 use crate::{Error, Options, Result};
@@ -105,6 +106,8 @@ fn resolve(variant: &Variant, env: &dyn EnvSource, seeds: u64) -> Result<(Settin
         refuse!("the last seed would be too large; lower `seed`");
     }
     let plan = Plan::new(&settings, env.spec())?;
+    Guard::new(plan.parameters(), settings.prioritized)
+        .check_size(&Memory::new(plan.memory), settings.steps)?;
     let replay = plan.memory.bytes_after(settings.steps, COMPRESSED_SHARE);
     // Weights, target, gradient, optimizer, policies, and their copies in a checkpoint.
     Ok((settings, replay + 16.0 * 4.0 * plan.parameters() as f64))

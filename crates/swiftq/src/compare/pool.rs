@@ -41,8 +41,14 @@ pub(super) fn run(
     let next = || queue.lock().ok()?.next().filter(|_| interrupt().is_ok());
     let threads = slots.iter().map(|slot| slot.cell.settings.threads);
     let bytes = slots.iter().map(|slot| slot.cell.bytes).fold(0.0, f64::max);
-    let fitting =
-        || workers(capacity::cores(), threads.max().unwrap_or(1), capacity::memory(), bytes);
+    let fitting = || {
+        workers(
+            capacity::cores(),
+            threads.max().unwrap_or(1),
+            capacity::Room::now(0.0).limit,
+            bytes,
+        )
+    };
     thread::scope(|scope| {
         let (sender, ends) = mpsc::channel();
         for _ in 0..jobs.unwrap_or_else(fitting).min(slots.len()) {

@@ -4,6 +4,7 @@
 //! returns are put together on reading, and samplers only choose positions.
 
 mod frames;
+mod guard;
 mod priorities;
 mod ring;
 mod tree;
@@ -11,10 +12,11 @@ mod tree;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::guard::Guard;
 pub(crate) use self::priorities::Priorities;
 use self::ring::Ring;
+use crate::Rng;
 use crate::env::{Obs, Observation};
-use crate::{Error, Result, Rng, capacity};
 
 /// The size of a memory.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,38 +85,24 @@ impl Shape {
         self.window + self.stack
     }
 
-    /// The bytes in a slot, with a compressed frame counted as `compressed`.
-    fn slot_bytes(&self, compressed: f64) -> f64 {
-        let frame =
-            if frames::worth_compressing(self.bytes) { compressed } else { self.bytes as f64 };
+    fn compresses(&self) -> bool {
+        frames::worth_compressing(self.bytes)
+    }
+
+    /// The bytes in a slot, if frames compress to this share of their size.
+    fn slot_bytes(&self, share: f64) -> f64 {
+        let frame = self.bytes as f64 * if self.compresses() { share } else { 1.0 };
         (ring::SLOT_BYTES + 4 * self.values) as f64 + frame
+    }
+
+    fn slots_after(&self, steps: u64) -> u64 {
+        steps.min((self.lanes * self.window) as u64)
     }
 
     /// The bytes in use after this many steps, if frames compress to this share of their size.
     #[cfg(feature = "cli")]
     pub(crate) fn bytes_after(&self, steps: u64, share: f64) -> f64 {
-        let slots = steps.min((self.lanes * self.window) as u64);
-        slots as f64 * self.slot_bytes(self.bytes as f64 * share)
-    }
-
-    /// Refuses a memory that could not fit even if its frames compressed very well.
-    pub(crate) fn check_size(&self, prioritized: bool) -> Result<()> {
-        let tree = if prioritized { priorities::BYTES_PER_SLOT } else { 0.0 };
-        self.require(self.slot_bytes(self.bytes as f64 / 100.0) + tree)
-    }
-
-    fn require(&self, slot_bytes: f64) -> Result<()> {
-        let total = (self.lanes * self.slots()) as f64 * slot_bytes;
-        if capacity::fits(total) {
-            return Ok(());
-        }
-        let mut size = 10f64.powf((capacity::memory() / 2.0 / slot_bytes).log10().floor());
-        while size > 1.0 && !capacity::fits(size * slot_bytes) {
-            size /= 10.0;
-        }
-        let what =
-            format!("a replay of {} steps at {slot_bytes:.0} bytes each", self.lanes * self.window);
-        capacity::require(total, &what, &format!("`buffer_size = {size}` fits"))
+        self.slots_after(steps) as f64 * self.slot_bytes(share)
     }
 }
 
@@ -131,22 +119,6 @@ impl Memory {
     /// The bytes in use.
     pub(crate) fn bytes(&self) -> usize {
         self.rings.iter().map(Ring::bytes).sum()
-    }
-
-    /// Stops a run whose frames, compressing as they have so far, would fill the machine.
-    pub(crate) fn check_growth(&self) -> Result<()> {
-        let stored: usize = self.rings.iter().map(Ring::stored).sum();
-        // Each lane starts with a whole frame, so the first few say nothing about the rest.
-        if stored < 64 * self.shape.lanes && self.bytes() < 1 << 28 {
-            return Ok(());
-        }
-        let slot_bytes = self.bytes() as f64 / stored as f64;
-        if slot_bytes * (self.shape.lanes * self.shape.slots()) as f64 <= 0.9 * capacity::memory() {
-            return Ok(());
-        }
-        self.shape.require(slot_bytes).map_err(|error| {
-            Error::Resource(format!("these observations compress little: {error}"))
-        })
     }
 
     /// Whether a transition can be read there.

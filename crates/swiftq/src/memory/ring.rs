@@ -3,12 +3,16 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::frames::{self, Frames};
+use super::frames::Frames;
 use super::{Minibatch, Record, Shape, Transition};
 use crate::env::{Obs, Observation};
 use crate::storage::raw;
 
 pub(super) const SLOT_BYTES: usize = size_of::<Slot>();
+/// A large array grows by one part in this many. Doubling could take twice the address space needed.
+pub(super) const GROWTH: usize = 32;
+/// Arrays double until those of all the lanes come to this many bytes.
+const SMALL_BYTES: usize = 1 << 22;
 
 /// No transition leaves the slot: it ends a truncated episode, or is the newest.
 const OPEN: u8 = 0;
@@ -68,6 +72,18 @@ impl Ring {
             + self.frames.bytes()
     }
 
+    /// The bytes that its arrays will reserve when they next grow.
+    pub(super) fn next_growth(&self, shape: &Shape) -> usize {
+        let lengths = [
+            SLOT_BYTES * self.slots.len(),
+            4 * self.values.len(),
+            self.masks.len(),
+            self.bytes.len(),
+        ];
+        let full = self.slots.len() == shape.slots();
+        if full { 0 } else { lengths.into_iter().map(|bytes| growth(shape, bytes)).sum() }
+    }
+
     pub(super) fn awaits_step(&self) -> bool {
         self.head > self.end
     }
@@ -108,21 +124,21 @@ impl Ring {
         if self.head - self.lap == shape.slots() as u64 {
             self.lap = self.head;
         }
-        let (place, count) = ((self.head - self.lap) as usize, shape.slots());
+        let place = (self.head - self.lap) as usize;
         put(
             &mut self.slots,
             place,
-            count,
+            shape,
             [Slot { reward: 0.0, action: 0, kind: OPEN, age }].into_iter(),
         );
-        put(&mut self.values, place, count, obs.values.iter().copied());
+        put(&mut self.values, place, shape, obs.values.iter().copied());
         self.mask_width = obs.mask.len();
-        put(&mut self.masks, place, count, obs.mask.iter().map(|&legal| legal.into()));
+        put(&mut self.masks, place, shape, obs.mask.iter().map(|&legal| legal.into()));
         self.head += 1;
-        if frames::worth_compressing(shape.bytes) {
-            self.frames.push(obs.bytes, count);
+        if shape.compresses() {
+            self.frames.push(obs.bytes, shape.slots());
         } else {
-            put(&mut self.bytes, place, count, obs.bytes.iter().copied());
+            put(&mut self.bytes, place, shape, obs.bytes.iter().copied());
         }
     }
 
@@ -192,7 +208,7 @@ impl Ring {
             extend(&mut out.values, &self.values[place * shape.values..][..shape.values]);
             if shape.bytes == 0 {
                 continue;
-            } else if !frames::worth_compressing(shape.bytes) {
+            } else if !shape.compresses() {
                 out.bytes.extend_from_slice(&self.bytes[place * shape.bytes..][..shape.bytes]);
             } else if let Some(bytes) = known(frame) {
                 out.bytes.extend_from_slice(bytes);
@@ -212,7 +228,7 @@ impl Ring {
     }
 
     pub(super) fn is_sound(&self, shape: &Shape, actions: usize, mask_width: usize) -> bool {
-        let (count, compressed) = (self.slots.len(), frames::worth_compressing(shape.bytes));
+        let (count, compressed) = (self.slots.len(), shape.compresses());
         let sizes = [self.values.len(), self.masks.len(), self.bytes.len()];
         let widths = [shape.values, mask_width, if compressed { 0 } else { shape.bytes }];
         let slot_is_sound = |index: u64| {
@@ -249,16 +265,21 @@ fn extend(out: &mut Vec<f32>, row: &[f32]) {
     rest.iter().for_each(|&value| out.push(value));
 }
 
-/// Writes row number `place` of an array that will have `count` rows.
+/// The bytes to add to a full array of this many.
+fn growth(shape: &Shape, bytes: usize) -> usize {
+    bytes.min(SMALL_BYTES / shape.lanes).max(bytes / GROWTH)
+}
+
+/// Writes row number `place` of an array that will have a row for each slot.
 #[inline]
-fn put<T>(array: &mut Vec<T>, place: usize, count: usize, row: impl ExactSizeIterator<Item = T>) {
+fn put<T>(array: &mut Vec<T>, place: usize, shape: &Shape, row: impl ExactSizeIterator<Item = T>) {
     let (width, length) = (row.len(), array.len());
     if place * width < length {
         array[place * width..].iter_mut().zip(row).for_each(|(old, new)| *old = new);
     } else {
         if length + width > array.capacity() {
-            // Doubling stops at the full size, which is what the check on memory allowed for.
-            array.reserve_exact(length.max(width).min(count * width - length));
+            let more = growth(shape, size_of_val(array.as_slice())) / size_of::<T>();
+            array.reserve_exact(more.max(width).min(shape.slots() * width - length));
         }
         array.extend(row);
     }

@@ -248,37 +248,3 @@ fn the_sum_tree_matches_a_running_sum_and_does_not_drift() {
         units.enumerate().all(|(unit, leaf)| find(&mut tree, (unit as f32 + 0.5) / total) == leaf)
     );
 }
-
-#[test]
-fn frames_that_do_not_compress_are_announced_long_before_memory_runs_out() {
-    let shape = Shape {
-        lanes: 1,
-        window: (capacity::memory() / 2000.0) as usize,
-        stack: 1,
-        values: 0,
-        bytes: 7056,
-    };
-    shape.check_size(false).unwrap();
-    for noise in [false, true] {
-        let (mut memory, rng) = (Memory::new(shape), &mut Rng::seed_from_u64(0));
-        for step in 0..100 {
-            let bytes: Vec<u8> = (0..7056).map(|_| if noise { rng.random() } else { 7 }).collect();
-            let obs = Some(Obs { bytes: &bytes, ..Obs::default() });
-            memory.push(
-                0,
-                Record {
-                    first_obs: obs.filter(|_| step == 0),
-                    action: 0,
-                    reward: 0.0,
-                    stops: false,
-                    cuts: false,
-                    next_obs: obs,
-                },
-            );
-        }
-        assert_eq!(
-            memory.check_growth().is_err_and(|error| error.to_string().contains("buffer_size")),
-            noise
-        );
-    }
-}

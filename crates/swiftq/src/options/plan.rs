@@ -78,7 +78,7 @@ impl Plan {
         let table = s.model == options::Model::Table;
         let encoder = Encoder::new(&env.observation_space, s.frame_stack, s.image_layout, table)?;
         let (head, experience) = (head(s, env.action_space.actions()?)?, experience(s)?);
-        let plan = Self {
+        Ok(Self {
             seed: s.seed,
             lanes: s.n_envs,
             model: if table {
@@ -100,9 +100,7 @@ impl Plan {
             encoder,
             head,
             experience,
-        };
-        plan.memory.check_size(s.prioritized)?;
-        Ok(plan)
+        })
     }
 
     /// Refuses a budget that ends before the first update.

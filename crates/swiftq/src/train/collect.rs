@@ -8,8 +8,6 @@ use crate::{Error, Result, input};
 
 /// A reward beyond this would overflow the squares that learning takes.
 const LARGEST_REWARD: f64 = 1e15;
-/// The steps between looks at how fast memory is growing.
-const GROWTH_INTERVAL: u64 = 1024;
 
 impl Trainer {
     /// Chooses an action for each lane that has an open episode.
@@ -82,12 +80,7 @@ impl Trainer {
                 self.state.actors[lane].start(result.first_obs.view(), self.plan.encoder.stack);
             }
         }
-        if steps / GROWTH_INTERVAL != self.state.clock.steps / GROWTH_INTERVAL
-            || self.plan.memory.bytes > 1 << 18
-        {
-            self.state.memory.check_growth()?;
-        }
-        Ok(())
+        self.guard.check_growth(&self.state.memory)
     }
 
     #[inline]

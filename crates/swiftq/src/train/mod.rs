@@ -25,7 +25,7 @@ pub(crate) use tally::Tally;
 use crate::actor::Actor;
 use crate::clock::{Clock, Job};
 use crate::env::{LaneStep, Lanes, Observation};
-use crate::memory::{Memory, Minibatch, Position, Priorities};
+use crate::memory::{Guard, Memory, Minibatch, Position, Priorities};
 use crate::options::plan::{Experience, Plan};
 use crate::random::Stream;
 use crate::{Result, Rng};
@@ -34,6 +34,7 @@ pub(crate) struct Trainer {
     pub(crate) plan: Plan,
     pub(crate) q: Estimator,
     pub(crate) state: State,
+    pub(crate) guard: Guard,
     actions: Vec<usize>,
     /// The lanes that need values in order to act, whether they are greedy, and what they see.
     asking: Vec<(usize, bool)>,
@@ -77,7 +78,13 @@ impl Trainer {
             rollout: rollout::Rollout::default(),
         };
         let (actions, asking, seen, positions, batch) = Default::default();
-        Ok(Self { q: Estimator::new(&plan)?, plan, state, actions, asking, seen, positions, batch })
+        let (q, guard) = (Estimator::new(&plan)?, Guard::new(plan.parameters(), prioritized));
+        Ok(Self { q, plan, state, guard, actions, asking, seen, positions, batch })
+    }
+
+    /// Refuses to go on to `steps` in all, if their replay could not fit in memory.
+    pub(crate) fn check_memory(&mut self, steps: u64) -> Result<()> {
+        self.guard.check_size(&self.state.memory, steps)
     }
 
     /// Plays and learns until the clock reads `until` and owes nothing, and then returns true.

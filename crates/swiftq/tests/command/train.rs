@@ -107,7 +107,7 @@ fn refused_input_leaves_nothing() {
         ("cartpole --lerning-rate 1", "--learning-rate"),
         ("cartpole --preset dqm", "the nearest is `dqn`"),
         ("cartpole --steps 100 --learning-starts 1000", "nothing would be learned"),
-        ("chase --buffer-size 4e9", "fits"),
+        ("chase --buffer-size 4e9 --steps 4e9", "fits"),
         ("cartpole --preset tabular", "table"),
         (
             "cartpole --config in/bad.toml",
