@@ -23,7 +23,7 @@ def put(index, value):
     ("spoil", "space", "reason"),
     [
         (put(0, np.zeros(3)), None, r"`obs` with the shape \[3\], which must be \[2\]"),
-        (put(0, np.zeros((1, 2))), None, r"shape \[1, 2\]"),
+        (put(0, np.zeros((2, 2))), None, r"shape \[2, 2\], .* as `Box\(low, high, \(2, 2\)\)`"),
         (put(0, 0.5), None, r"shape \[\]"),
         (put(0, None), None, "None as `obs`"),
         (put(0, ["1", "2"]), None, "must be numbers"),
@@ -43,7 +43,7 @@ def put(index, value):
         (put(0, {"a": 0, "b": ([0, 0], [0, 256])}), RECORD, r"`obs.b.1\[1\]` = 256"),
         (put(1, np.nan), None, "NaN reward"),
         (put(1, np.float32("inf")), None, "reward of inf"),
-        (put(1, np.ones(1)), None, "`reward`, which must be one number"),
+        (put(1, np.ones(2)), None, "`reward`, which must be one number"),
         (put(1, "1"), None, "`reward`, which must be one number"),
         (put(1, None), None, "None as `reward`"),
         (put(2, 0.5), None, "`terminated`, which must be True or False"),
@@ -168,7 +168,7 @@ def test_what_is_no_environment_is_refused(env, kind, reason):
 
 
 @pytest.mark.parametrize(
-    "obs", [np.zeros(8), np.zeros((2, 2)), np.zeros((1, 1, 4)), None, (np.zeros(4), {})]
+    "obs", [np.zeros(8), np.zeros((2, 2)), np.zeros((2, 2, 4)), None, (np.zeros(4), {})]
 )
 def test_predict_never_reshapes(obs):
     with pytest.raises(swiftq.InputError, match="`predict` was given"):

@@ -1,14 +1,12 @@
-"""Single and vector environments: what is stored, seeded, copied, limited and closed."""
+"""Single and vector environments: what is stored, seeded, limited and closed."""
 
 import contextlib
-import random
-import threading
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from envs import Bandit, Chain, Fork, ForkWithMethod, cartpole_values, exact
+from envs import Bandit, Chain, Fork, ForkWithMethod, exact
 from gymnasium import spaces, wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
@@ -156,35 +154,6 @@ def test_a_reused_array_is_copied():
     assert agent.q_values([[0], [1], [2]]).ravel().tolist() == [1.5, 1, 0]
 
 
-def normalised():
-    return wrappers.NormalizeObservation(wrappers.FlattenObservation(gym.make("CartPole-v1")))
-
-
-@pytest.mark.parametrize(
-    "given",
-    [
-        lambda: "CartPole-v1",
-        lambda: gym.make("CartPole-v1"),
-        lambda: normalised,
-        normalised,
-        lambda: gym.make_vec("CartPole-v1", 2, "sync"),
-        lambda: gym.make_vec("CartPole-v1", 2),
-    ],
-    ids=["id", "object", "function", "stateful wrapper", "sync", "native"],
-)
-def test_a_seed_gives_the_same_weights_with_or_without_evaluation(given):
-    before = np.random.get_state()[1].tolist(), random.getstate()
-    plain = swiftq.Agent(given(), seed=3, steps=2000)
-    scored = swiftq.Agent(given(), seed=3, steps=2000, eval_interval=300, eval_episodes=2)
-    other = swiftq.Agent(given(), seed=4, steps=2000).learn(2000)
-    plain.learn(2000)
-    scored.learn(1000).evaluate(2)
-    np.testing.assert_array_equal(cartpole_values(scored.learn(1000)), cartpole_values(plain))
-    assert (cartpole_values(other) != cartpole_values(plain)).all()
-    assert (np.random.get_state()[1].tolist(), random.getstate()) == before
-    assert scored.best[0] == max(row["eval_return"] or 0 for row in scored.metrics)
-
-
 def test_an_id_trains_exactly_as_the_environment_that_gymnasium_makes():
     by_id, by_object = (
         swiftq.Agent(env, seed=0, steps=3000).learn(3000)
@@ -193,74 +162,9 @@ def test_an_id_trains_exactly_as_the_environment_that_gymnasium_makes():
     np.testing.assert_array_equal(by_id.q_values(np.ones(6)), by_object.q_values(np.ones(6)))
 
 
-def locked():
-    env = Chain(5)
-    env.lock = threading.Lock()
-    return env
-
-
-def with_closure():
-    inner = Chain(5)
-    return wrappers.TransformReward(inner, lambda reward: reward * (inner.at > 0))
-
-
 def the_same_each_time():
     env = Chain(5)
     return lambda: env
-
-
-@pytest.mark.parametrize("given", [locked, with_closure, the_same_each_time])
-def test_an_environment_that_cannot_be_copied_is_borrowed(given):
-    agent = swiftq.Agent(given(), **exact())
-    assert agent.evaluate(1).returns == [5]
-    assert agent.learn(12).evaluate(2).returns == [5, 5]
-    assert agent.learn(100).q_values(2)[0] == 1.75
-
-
-def test_a_copy_keeps_what_was_set_after_construction():
-    env = gym.make("LunarLander-v3")
-    env.unwrapped.gravity = -2.0
-    agent = swiftq.Agent(env, seed=0)
-    assert agent.evaluate(1, seed=0).returns == agent.evaluate(1, seed=0, env=env).returns
-
-
-def test_using_the_environment_between_calls_restarts_the_episode():
-    env = Chain(5)
-    agent = swiftq.Agent(env, **exact()).learn(2)
-    env.difficulty = 2
-    assert agent.learn(3).progress["episodes"] == 1
-    agent.learn(2)
-    while not env.step(0)[2]:
-        pass
-    assert agent.learn(5).progress["recent_length"] == 5
-
-
-class Walk(gym.Env):
-    """Ends after five steps, which it counts inside `state` by way of a function in a list."""
-
-    observation_space, action_space = gym.spaces.Discrete(99), gym.spaces.Discrete(1)
-
-    def __init__(self, state):
-        self.state = state
-        self.moves = [lambda by: state.__setitem__(0, state[0] + by) or int(state[0])]
-
-    def reset(self, *, seed=None, options=None):
-        self.state[0] = 0
-        return 0, {}
-
-    def step(self, action):
-        time = self.moves[action](1)
-        return time, 1.0, time == 5, False, {}
-
-
-@pytest.mark.parametrize("state", [{0: 0}, np.zeros(1)])
-def test_state_inside_an_attribute_is_neither_shared_by_a_copy_nor_overlooked(state):
-    env = Walk(state)
-    agent = swiftq.Agent(env, **exact()).learn(2)
-    while not env.step(0)[2]:
-        pass
-    assert agent.learn(7).progress["episodes"] == 1
-    assert list(agent.evaluate(3).returns) == [5, 5, 5]
 
 
 def test_only_the_environments_that_swiftq_made_are_closed():
@@ -276,6 +180,7 @@ def test_only_the_environments_that_swiftq_made_are_closed():
 
     agent = swiftq.Agent(Counted, n_envs=3).learn(30)
     agent.evaluate(1)
+    agent.evaluate(1, env=Counted)
     assert (len(made), closed) == (4, made[3:])
     del agent
     swiftq.Agent(Counted)

@@ -1,5 +1,8 @@
 """Atari games, on `ale_py`'s vector environment. docs/atari.md gives the protocol."""
 
+import ctypes
+import os
+import weakref
 from typing import Any
 
 import ale_py
@@ -46,6 +49,7 @@ class Game(Source):
             )
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.name, self._frames = name, spec.kwargs["max_num_frames_per_episode"]
+        self._process = os.getpid()
         self.sticky_actions = float(spec.kwargs["repeat_action_probability"])
         self.time_limit = self._frames // FRAME_SKIP
         self._settings = {
@@ -85,6 +89,11 @@ class Game(Source):
         opened.emulator, opened.time_limit = True, limit
         return opened
 
+    def resume(self) -> bool:
+        # The games do not outlive a fork.
+        before, self._process = self._process, os.getpid()
+        return before != self._process
+
 
 class Emulator(VectorEnv[Any, Any, Any]):
     """Lanes of single grey frames, which step in the background between `send` and `recv`."""
@@ -95,6 +104,7 @@ class Emulator(VectorEnv[Any, Any, Any]):
         # The emulator has no `render`, so a twin in colour plays the same game beside it.
         self._settings = [settings, settings | SCREEN] if drawn else [settings]
         self._start()
+        LIVE.add(self)
         self.render_mode = "rgb_array" if drawn else None
         self.num_envs = settings["num_envs"]
         self.single_observation_space = FRAME
@@ -103,6 +113,12 @@ class Emulator(VectorEnv[Any, Any, Any]):
     def _start(self) -> None:
         self._games = [AtariVectorEnv(**settings) for settings in self._settings]
         self._under_way = False
+
+    def abandon(self) -> None:
+        """Gives up games whose threads were lost in a fork. The next `reset` makes new ones."""
+        # Freeing them would wait for those threads, so they are never freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._games))
+        self._under_way = True
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         # After Ctrl-C there is no telling whether a step is still to be received.
@@ -128,3 +144,15 @@ class Emulator(VectorEnv[Any, Any, Any]):
 
     def render(self) -> Any:
         return self._screens[:, 0]
+
+
+LIVE: weakref.WeakSet[Emulator] = weakref.WeakSet()
+
+
+def _abandon_all() -> None:
+    for emulator in LIVE:
+        emulator.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_all)

@@ -1,6 +1,6 @@
 """Gymnasium environments, opened for the extension to step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -8,34 +8,12 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
+from swiftq._layers import check_signature, layers, time_limit
+from swiftq._statistics import Statistics
 from swiftq._swiftq import InputError
 
 # Wrappers whose work the extension does itself.
 REDUNDANT = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
-
-
-def layers(env: Any) -> Iterator[Any]:
-    """Each wrapper from the outermost in, then the environment, then any that it steps."""
-    while isinstance(env, gym.Wrapper | VectorWrapper):
-        yield env
-        env = env.env
-    yield env
-    if isinstance(env, SyncVectorEnv):
-        for lane in env.envs:
-            yield from layers(lane)
-
-
-def time_limit(env: Any) -> int | None:
-    """The steps after which `env` truncates an episode, if it says."""
-    limits = [
-        layer._max_episode_steps for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)
-    ]
-    if limits:
-        # The lanes of a vector environment may differ.
-        return int(max(limits) if isinstance(env, VectorEnv) else min(limits))
-    if isinstance(env, VectorEnv):
-        return getattr(env.unwrapped.spec, "max_episode_steps", None)
-    return None
 
 
 class Lane(NamedTuple):
@@ -51,12 +29,17 @@ class Opened:
 
     source: object = None
 
-    def __init__(self, env: Any, action_space: gym.Space[Any]) -> None:
-        self.env = env
+    def __init__(self, envs: list[Any], action_space: gym.Space[Any]) -> None:
+        self.env = env = envs[0]
+        statistics = Statistics(envs)
+        self.statistics = statistics if statistics.places else None
         usual = np.int8 if isinstance(action_space, gym.spaces.MultiBinary) else np.int64
         takes_arrays = isinstance(env, VectorEnv) or action_space.shape != ()
         differs = takes_arrays and action_space.dtype != usual
         self.action_dtype = action_space.dtype if differs else None
+
+    def check_signature(self, error: TypeError) -> None:
+        check_signature(self.env, error)
 
     def render(self) -> Any:
         """The first lane's picture as RGB bytes, or None if it has none."""
@@ -79,14 +62,14 @@ class Singles(Opened):
 
     def __init__(self, envs: list[Any], limit: int | None, ours: bool) -> None:
         self.lanes = [_lane(env, limit, ours) for env in envs]
-        super().__init__(self.lanes[0].env, envs[0].action_space)
+        super().__init__([lane.env for lane in self.lanes], envs[0].action_space)
 
 
 class Vector(Opened):
     """A vector environment."""
 
     def __init__(self, env: Any, limit: int | None) -> None:
-        super().__init__(env, env.single_action_space)
+        super().__init__([env], env.single_action_space)
         # Environments of one class share their metadata, so the attribute is the better witness.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))

@@ -1,23 +1,30 @@
-"""What a user may give as an environment, as sources of lanes for the extension."""
+"""What a user may give as an environment, as sources of lanes for the extension.
 
-import difflib
+Nothing shows whether two environments share a simulator, or what a wrapper has learned. So a
+source has only the environments that train, which evaluation borrows, unless it is known better.
+"""
+
 import functools
-import importlib
 import os
-import sys
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from swiftq._copies import Watch, faithful_copy
-from swiftq._lanes import Opened, open_lanes, time_limit
+from swiftq import _ids
+from swiftq._lanes import REDUNDANT, Opened, open_lanes
+from swiftq._layers import layers, time_limit
+from swiftq._seals import Seal, take_off_all
 from swiftq._swiftq import InputError
 
 AtariProtocol = tuple[float, int]
+# The environments of these packages are known to share nothing with each other.
+INDEPENDENT = ("gymnasium.envs.", "ale_py.", "minatar.")
 
 
 class Source:
@@ -30,16 +37,8 @@ class Source:
     time_limit: int | None = None
     sticky_actions: float | None = None
     fixed_lanes: int | None = None
-
-    def describe(self, env: Any) -> None:
-        prefix = "single_" if isinstance(env, VectorEnv) else ""
-        for name in ("observation_space", "action_space"):
-            if getattr(env, prefix + name, None) is None:
-                raise InputError(f"the environment has no `{prefix}{name}`; set it in `__init__`")
-            setattr(self, name, getattr(env, prefix + name))
-        self.time_limit = time_limit(env)
-        if isinstance(env, VectorEnv):
-            self.fixed_lanes = env.num_envs
+    # The environments that train, if the user could hold them too.
+    envs: Sequence[Any] = ()
 
     def open(
         self, purpose: str, lanes: int, limit: int | None, atari: AtariProtocol | None
@@ -50,66 +49,93 @@ class Source:
     def pause(self) -> None:
         """Called when learning hands control back to the user."""
 
-    def was_disturbed(self) -> bool:
-        """Whether the user has stepped or reset the training lanes since `pause`."""
+    def resume(self) -> bool:
+        """Called before learning goes on. Says whether the open episodes have been lost."""
         return False
+
+    def is_apart_from(self, training: "Source") -> bool:
+        """Whether this is another environment than `training`. Sharing a part of it is refused."""
+        if self.envs and training.envs and self.envs[0] is training.envs[0]:
+            return False
+        if not set(map(id, self._layers())).isdisjoint(map(id, training._layers())):
+            raise InputError(
+                "`eval_env` wraps the same object as `env`, so evaluating would move the training "
+                "episode; make a new environment for it, or leave it out"
+            )
+        return True
+
+    def _layers(self) -> list[Any]:
+        return [layer for env in self.envs for layer in layers(env)]
 
 
 class Given(Source):
     """An environment that the user made, and will close."""
 
-    def __init__(self, env: Any, copies: bool) -> None:
-        self.fixed_lanes = 1
-        self.describe(env)
-        self._env, self._copies, self._watch = env, copies, Watch(env)
+    envs: list[Any]
+
+    def __init__(self, env: Any) -> None:
+        prefix = "single_" if isinstance(env, VectorEnv) else ""
+        for name in ("observation_space", "action_space"):
+            if getattr(env, prefix + name, None) is None:
+                raise InputError(f"the environment has no `{prefix}{name}`; set it in `__init__`")
+            setattr(self, name, getattr(env, prefix + name))
+        self.time_limit = time_limit(env)
+        self.fixed_lanes = env.num_envs if isinstance(env, VectorEnv) else 1
+        self.envs, self._process = [env], os.getpid()
+        self._seals: list[Seal] = []
+        weakref.finalize(self, take_off_all, self._seals)
 
     def open(
         self, purpose: str, lanes: int, limit: int | None, atari: AtariProtocol | None
     ) -> Opened | None:
-        if purpose == "train":
-            return open_lanes([self._env], limit, ours=False)
-        # A copy is never closed: it may hold the number of a connection that the original uses.
-        twin = faithful_copy(self._env) if self._copies else None
-        return None if twin is None else open_lanes([twin], limit, ours=False)
+        self._check_process()
+        return self._open_training(lanes, limit) if purpose == "train" else None
+
+    def _open_training(self, lanes: int, limit: int | None) -> Opened:
+        return open_lanes(self.envs, limit, ours=False)
 
     def pause(self) -> None:
-        self._watch.pause()
+        self._seals[:] = map(Seal, self._layers())
+        for seal in self._seals:
+            seal.put_on()
 
-    def was_disturbed(self) -> bool:
-        return self._watch.was_disturbed()
+    def resume(self) -> bool:
+        self._check_process()
+        return not take_off_all(self._seals)
+
+    def _check_process(self) -> None:
+        if self._process != os.getpid() and any(map(_has_workers, self._layers())):
+            raise RuntimeError(
+                "this process was forked, and the workers of the agent's vector environment belong "
+                "to its parent; use `checkpoint`, and `swiftq.resume(path, env)` with a new one"
+            )
 
 
-class Made(Source):
+class Made(Given):
     """Environments that a function makes, and that swiftq closes."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
-        self._make = make
         # The first also shows the spaces, so the function is called no more often than it must be.
-        self._training = [_checked(make(), "the function returned")]
-        weakref.finalize(self, _close_all, self._training)
-        self.describe(self._training[0])
+        self._make, first = make, _checked(make(), "the function returned")
+        envs = _closed_with(self, [first])
+        super().__init__(first)
+        self.envs = envs
+        if not isinstance(first, VectorEnv):
+            self.fixed_lanes = None
 
-    def open(
-        self, purpose: str, lanes: int, limit: int | None, atari: AtariProtocol | None
-    ) -> Opened | None:
-        envs = self._training if purpose == "train" else []
+    def _open_training(self, lanes: int, limit: int | None) -> Opened:
         count = 1 if self.fixed_lanes else lanes
-        while len(envs) < count:
+        while len(self.envs) < count:
             env = _checked(self._make(), "the function returned")
-            if all(env.unwrapped is not other.unwrapped for other in self._training):
-                envs.append(env)
-            elif purpose == "train":
+            if any(env.unwrapped is other.unwrapped for other in self.envs):
                 raise InputError(
                     "the function returned the same environment twice; make a new one in each "
                     "call, or pass the environment itself"
                 )
-            else:
-                return None
-        opened = open_lanes(envs[:count], limit, ours=True)
+            self.envs.append(env)
+        opened = open_lanes(self.envs[:count], limit, ours=True)
         # Whoever holds the lanes keeps them open.
         opened.source = self
-        if purpose != "train":
-            weakref.finalize(opened, _close_all, envs)
         return opened
 
 
@@ -117,34 +143,59 @@ class Registered(Made):
     """The environments of a Gymnasium id."""
 
     def __init__(self, name: str, spec: EnvSpec) -> None:
-        super().__init__(lambda: gym.make(spec, disable_env_checker=True))
-        self.name, self._spec = name, spec
+        self._with_limit = functools.partial(gym.make, spec, disable_env_checker=True)
+        super().__init__(self._with_limit)
+        self.name = name
+        self._limit: int | None = None
+        is_plain = all(type(wrapper) in REDUNDANT for wrapper in self._layers()[:-1])
+        self._independent = is_plain and str(spec.entry_point).startswith(INDEPENDENT)
+        self._drawn = "rgb_array" in self.envs[0].metadata.get("render_modes", ())
 
     def open(
         self, purpose: str, lanes: int, limit: int | None, atari: AtariProtocol | None
     ) -> Opened | None:
-        if purpose == "train" and limit is None:
+        # Only the command watches, and never beside a run.
+        if purpose == "train" or (purpose == "evaluate" and not self._independent):
             return super().open(purpose, lanes, limit, atari)
-        modes = self._training[0].metadata.get("render_modes", ())
-        drawn = purpose == "watch" and "rgb_array" in modes
+        drawn = purpose == "watch" and self._drawn
         extra: dict[str, Any] = {"render_mode": "rgb_array"} if drawn else {}
-        make = functools.partial(gym.make, self._spec, limit, disable_env_checker=True, **extra)
-        envs = [make() for _ in range(lanes)]
+        envs = [self._with_limit(limit, **extra) for _ in range(lanes)]
         opened = open_lanes(envs, limit, ours=True)
-        weakref.finalize(opened, _close_all, envs)
+        _closed_with(opened, envs)
         return opened
 
+    def _open_training(self, lanes: int, limit: int | None) -> Opened:
+        if limit != self._limit:
+            while self.envs:
+                self.envs.pop().close()
+            self._make, self._limit = functools.partial(self._with_limit, limit), limit
+        return super()._open_training(lanes, limit)
 
-def _close_all(envs: list[Any]) -> None:
-    for env in envs:
-        env.close()
+    def pause(self) -> None:
+        if not self._independent:
+            super().pause()
 
 
-def from_object(env: Any, copies: bool) -> Source:
+def _has_workers(layer: Any) -> bool:
+    return isinstance(layer, VectorEnv) and (hasattr(layer, "step_async") or hasattr(layer, "send"))
+
+
+def _closed_with(owner: object, envs: list[Any]) -> list[Any]:
+    """`envs`, which are closed when `owner` goes. A forked process leaves that to its parent."""
+
+    def close(process: int) -> None:
+        for env in envs if process == os.getpid() else ():
+            env.close()
+
+    weakref.finalize(owner, close, os.getpid())
+    return envs
+
+
+def from_object(env: Any) -> Source:
     """The source for an environment, a vector environment, or a function that makes either."""
     if callable(env) and not isinstance(env, gym.Env | VectorEnv):
         return Made(env)
-    return Given(_checked(env, "`env` is"), copies)
+    return Given(_checked(env, "`env` is"))
 
 
 def _checked(env: Any, subject: str) -> Any:
@@ -162,25 +213,7 @@ def _checked(env: Any, subject: str) -> Any:
 
 def from_id(name: str, may_import: bool, built_in: list[str]) -> Source:
     """The source for a Gymnasium id. One that a file names may not import its module."""
-    module, _, env_id = name.rpartition(":")
-    if module and may_import:
-        _import_from_here(module)
-    elif module and module not in sys.modules:
-        raise InputError(
-            f"the file's environment is {name!r}, and swiftq never imports a module that only a "
-            "file names; if you trust that module, pass the id as `env`"
-        )
-    if env_id not in gym.registry:
-        _register_known_packages(env_id)
-    if env_id not in gym.registry:
-        names = {known.lower(): known for known in [*built_in, *gym.registry]}
-        nearest = difflib.get_close_matches(env_id.lower()[:100], names, n=1)
-        hint = f"; the nearest is `{names[nearest[0]]}`" if nearest else ""
-        raise InputError(
-            f"`{name}` is not a built-in environment, a map file or a registered Gymnasium id"
-            f"{hint}. Write `module:Id` for an id that a module registers"
-        )
-    spec = gym.registry[env_id]
+    spec = _ids.find(name, may_import, built_in)
     if spec.entry_point == "ale_py.env:AtariEnv":
         from swiftq import _atari
 
@@ -192,35 +225,14 @@ def from_id(name: str, may_import: bool, built_in: list[str]) -> Source:
         raise InputError(f"`{name}` needs another package: {error}") from error
 
 
-def _import_from_here(module: str) -> None:
-    # A console script, unlike `python`, does not look in the working folder.
-    if "" not in sys.path and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    if not all(part.isidentifier() for part in module.split(".")):
-        raise InputError(f"`{module}` is not the name of a module; write the id as `module:Id`")
+def pickled(env: Any, name: str) -> bytes | None:
+    """What an agent was given as its argument `name`, for the agent's own pickle."""
     try:
-        importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise InputError(
-            f"there is no module `{module}`; install it, or start in the folder that holds it"
-        ) from None
-
-
-def _register_known_packages(env_id: str) -> None:
-    try:
-        if env_id.startswith("MinAtar/"):
-            minatar = importlib.import_module("minatar.gym")
-            if not any(known.startswith("MinAtar/") for known in gym.registry):
-                minatar.register_envs()
-        else:
-            importlib.import_module("ale_py")
-    except ModuleNotFoundError as error:
-        if env_id.startswith("MinAtar/"):
-            raise InputError(f"`{env_id}` needs MinAtar: run `pip install minatar`") from error
-        if env_id.upper().startswith("ALE/") or "NoFrameskip" in env_id:
-            raise InputError(
-                f'`{env_id}` needs the Atari emulator: run `pip install ".[atari]"` in swiftq\'s '
-                "source folder, or `pip install ale-py`"
-            ) from error
+        return bytes(cloudpickle.dumps(env))
+    except Exception as error:
+        warnings.warn(
+            f"The agent's `{name}` cannot be pickled ({error}), so its copy has none. To go on "
+            f"with one, use `checkpoint` and `swiftq.resume(path, {name}=...)`.",
+            stacklevel=2,
+        )
+        return None

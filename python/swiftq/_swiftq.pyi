@@ -35,12 +35,16 @@ class Stopped(KeyboardInterrupt): ...
 class Agent:
     """Learns to act in an environment. `swiftq train --help` lists the options."""
 
-    def __new__(cls, env: _Env, preset: str | None = None, **options: Any) -> Agent: ...
+    def __new__(
+        cls, env: _Env, preset: str | None = None, *, eval_env: _Env | None = None, **options: Any
+    ) -> Agent: ...
     @staticmethod
     def from_spaces(
         observation_space: gym.Space[Any],
         action_space: gym.Space[Any],
         preset: str | None = None,
+        *,
+        eval_env: _Env | None = None,
         **options: Any,
     ) -> Agent:
         """An agent with no environment, for `act` and `observe`."""
@@ -83,7 +87,7 @@ class Agent:
         epsilon: float | None = None,
         max_steps: _Count | None = None,
     ) -> Evaluation:
-        """Scores the greedy policy on a copy of the agent's environment, or on `env`."""
+        """Scores the greedy policy on `env`, or else on `eval_env`, or else on the agent's own."""
 
     def save(self, path: _Path) -> None:
         """Writes the policy to a file."""
@@ -196,7 +200,9 @@ class MDP:
 def load(path: _Path) -> Policy:
     """Reads a policy file, or the final policy of a run folder."""
 
-def resume(path: _Path, env: _Env | None = None, **changes: Any) -> Agent:
+def resume(
+    path: _Path, env: _Env | None = None, *, eval_env: _Env | None = None, **changes: Any
+) -> Agent:
     """Continues from a checkpoint, on `env` or on the environment that it names."""
 
 def run_command(arguments: list[str]) -> int: ...

@@ -2,20 +2,19 @@
 
 use std::mem::{Discriminant, discriminant};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyDict, PyTuple, PyType};
 use swiftq::run::Finding;
-use swiftq::{Checkpoint, Options, Step};
+use swiftq::{Checkpoint, Error, Options, Step};
 
 use crate::convert::{self, Actions, Codec};
-use crate::error::Result;
+use crate::error::{Failure, Result};
 use crate::gym::Environment;
 use crate::learn;
+use crate::lock::Lock;
 use crate::mdp::Mdp;
 use crate::policy::{self, Player, Policy};
 
@@ -23,34 +22,38 @@ use crate::policy::{self, Player, Policy};
 ///
 /// `env` is a built-in name, the path of a text map, a Gymnasium id, environment or vector
 /// environment, a function that makes one, or an `MDP`. `preset` names an algorithm; with none,
-/// swiftq chooses. `swiftq train --help` lists the options.
+/// swiftq chooses. `eval_env` is a separate environment for evaluation, in any of those forms.
+/// `swiftq train --help` lists the options.
 #[pyclass(frozen, weakref, module = "swiftq")]
 pub(crate) struct Agent {
-    agent: Mutex<swiftq::Agent>,
-    /// The thread that holds the lock, or 0.
-    holder: AtomicUsize,
+    agent: Lock,
     codec: Arc<Codec>,
     env: Option<Environment>,
+    /// `eval_env`, as it was given.
+    eval_env: Option<Py<PyAny>>,
     warned: Mutex<Vec<Discriminant<Finding>>>,
 }
 
-struct Held<'a>(&'a AtomicUsize);
-
-impl Drop for Held<'_> {
-    fn drop(&mut self) {
-        self.0.store(0, Ordering::Relaxed);
-    }
-}
-
 impl Agent {
-    fn wrap(py: Python<'_>, mut agent: swiftq::Agent, env: Option<Environment>) -> Result<Self> {
+    fn wrap(
+        py: Python<'_>,
+        mut agent: swiftq::Agent,
+        env: Option<Environment>,
+        eval_env: Option<&Bound<'_, PyAny>>,
+    ) -> Result<Self> {
         agent.set_interrupt(Arc::new(learn::check_signals));
-        let codec = Arc::new(Codec::new(py, agent.env())?);
+        let apart = eval_env.map(|given| Environment::new(given)?.apart_from(py, env.as_ref()));
+        let apart = apart.transpose()?.flatten();
+        if let Some(apart) = &apart {
+            agent.set_eval_env(apart.source.clone()).map_err(|error| {
+                Failure::from(error).reword(|why| Error::Input(format!("in `eval_env`, {why}")))
+            })?;
+        }
         Ok(Self {
-            agent: Mutex::new(agent),
-            holder: 0.into(),
-            codec,
+            codec: Arc::new(Codec::new(py, agent.env())?),
+            agent: Lock::new(agent),
             env,
+            eval_env: apart.and(eval_env).map(|env| env.clone().unbind()),
             warned: Mutex::default(),
         })
     }
@@ -62,19 +65,7 @@ impl Agent {
         py: Python<'_>,
         work: impl FnOnce(&mut swiftq::Agent) -> Result<T>,
     ) -> Result<T> {
-        thread_local!(static THREAD: u8 = const { 0 });
-        let thread = THREAD.with(|marker| std::ptr::from_ref(marker).addr());
-        if self.holder.load(Ordering::Relaxed) == thread {
-            return Err(PyRuntimeError::new_err(
-                "an agent cannot be used from inside its own environment or a signal handler; use a \
-                 callback, or give the environment a frozen `agent.policy`",
-            )
-            .into());
-        }
-        let mut agent = self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
-        self.holder.store(thread, Ordering::Relaxed);
-        let _held = Held(&self.holder);
-        work(&mut agent)
+        self.agent.with(py, work)
     }
 
     /// [`with`](Self::with), without the GIL.
@@ -109,29 +100,31 @@ impl Agent {
         py: Python<'_>,
         checkpoint: Checkpoint,
         env: Option<&Bound<'_, PyAny>>,
+        eval_env: Option<&Bound<'_, PyAny>>,
         changes: &Options,
     ) -> Result<Self> {
         let env = match env {
-            Some(env) => Some(Environment::new(env, true)?),
+            Some(env) => Some(Environment::new(env)?),
             None => Environment::from_spec(py, checkpoint.env())?,
         };
         let source = env.as_ref().map(|env| env.source.clone());
-        Self::wrap(py, py.detach(|| checkpoint.resume(source, changes))?, env)
+        Self::wrap(py, py.detach(|| checkpoint.resume(source, changes))?, env, eval_env)
     }
 }
 
 /// Continues from a checkpoint, or from the one in a run folder, on `env` or on the environment
 /// that it names. `changes` may set `steps`, `device` and `threads`.
 #[pyfunction]
-#[pyo3(signature = (path, env=None, **changes))]
+#[pyo3(signature = (path, env=None, *, eval_env=None, **changes))]
 pub(crate) fn resume(
     py: Python<'_>,
     path: PathBuf,
     env: Option<&Bound<'_, PyAny>>,
+    eval_env: Option<&Bound<'_, PyAny>>,
     changes: Option<&Bound<'_, PyDict>>,
 ) -> Result<Agent> {
     let changes = convert::options(None, changes)?;
-    let agent = Agent::resume(py, py.detach(|| Checkpoint::open(path))?, env, &changes)?;
+    let agent = Agent::resume(py, py.detach(|| Checkpoint::open(path))?, env, eval_env, &changes)?;
     agent.warn_of_findings(py)?;
     Ok(agent)
 }
@@ -139,35 +132,37 @@ pub(crate) fn resume(
 #[pymethods]
 impl Agent {
     #[new]
-    #[pyo3(signature = (env, preset=None, **options))]
+    #[pyo3(signature = (env, preset=None, *, eval_env=None, **options))]
     fn new(
         env: &Bound<'_, PyAny>,
         preset: Option<&str>,
+        eval_env: Option<&Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Result<Self> {
         let (py, mut options) = (env.py(), convert::options(preset, options)?);
         if let Some(mdp) = env.cast::<Mdp>().ok().filter(|_| !options.has("gamma")) {
             options = options.gamma(mdp.get().mdp.gamma());
         }
-        let env = Environment::new(env, true)?;
+        let env = Environment::new(env)?;
         let source = env.source.clone();
-        Self::wrap(py, py.detach(|| swiftq::Agent::new(source, &options))?, Some(env))
+        Self::wrap(py, py.detach(|| swiftq::Agent::new(source, &options))?, Some(env), eval_env)
     }
 
     /// An agent with no environment, for `act` and `observe`.
     #[staticmethod]
-    #[pyo3(signature = (observation_space, action_space, preset=None, **options))]
+    #[pyo3(signature = (observation_space, action_space, preset=None, *, eval_env=None, **options))]
     fn from_spaces(
         observation_space: &Bound<'_, PyAny>,
         action_space: &Bound<'_, PyAny>,
         preset: Option<&str>,
+        eval_env: Option<&Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Result<Self> {
         let (observations, actions) =
             (convert::space(observation_space)?, convert::space(action_space)?);
         let agent =
             swiftq::Agent::from_spaces(observations, actions, &convert::options(preset, options)?)?;
-        Self::wrap(action_space.py(), agent, None)
+        Self::wrap(action_space.py(), agent, None, eval_env)
     }
 
     /// Learns for this many more steps, and returns the agent.
@@ -239,7 +234,7 @@ impl Agent {
         self.detached(obs.py(), |agent| agent.observe(step, &frame))
     }
 
-    /// Scores the greedy policy on a copy of the agent's environment, or on `env`.
+    /// Scores the greedy policy on `env`, or else on `eval_env`, or else on the agent's own.
     #[pyo3(signature = (episodes=None, *, env=None, seed=None, epsilon=None, max_steps=None))]
     fn evaluate<'py>(
         &self,
@@ -340,23 +335,29 @@ impl Agent {
     }
 
     #[classmethod]
-    fn _from_bytes(
-        class: &Bound<'_, PyType>,
+    #[pyo3(signature = (bytes, env, eval_env=None))]
+    fn _from_bytes<'py>(
+        class: &Bound<'py, PyType>,
         bytes: &[u8],
-        env: Option<&Bound<'_, PyAny>>,
+        env: Option<&Bound<'py, PyAny>>,
+        eval_env: Option<&Bound<'py, PyAny>>,
     ) -> Result<Self> {
         let py = class.py();
-        let env = env.map(|env| py.import("pickle")?.call_method1("loads", (env,))).transpose()?;
-        Self::resume(py, Checkpoint::from_bytes(bytes.to_vec())?, env.as_ref(), &Options::new())
+        let load = |env| py.import("pickle")?.call_method1("loads", (env,));
+        let (env, eval_env) = (env.map(load).transpose()?, eval_env.map(load).transpose()?);
+        let checkpoint = Checkpoint::from_bytes(bytes.to_vec())?;
+        Self::resume(py, checkpoint, env.as_ref(), eval_env.as_ref(), &Options::new())
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Result<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let bytes = PyBytes::new(py, &self.detached(py, |agent| agent.to_bytes())?);
-        let env = self.env.as_ref().and_then(|env| env.given.as_ref());
-        let env = env
-            .map(|env| py.import("swiftq._copies")?.call_method1("pickled", (env,)))
-            .transpose()?;
-        Ok((py.get_type::<Self>().getattr("_from_bytes")?, (bytes, env).into_pyobject(py)?))
+        let pickled = |env: Option<&Py<PyAny>>, name: &str| {
+            env.map(|env| py.import("swiftq._sources")?.call_method1("pickled", (env, name)))
+                .transpose()
+        };
+        let env = pickled(self.env.as_ref().and_then(|env| env.given.as_ref()), "env")?;
+        let arguments = (bytes, env, pickled(self.eval_env.as_ref(), "eval_env")?);
+        Ok((py.get_type::<Self>().getattr("_from_bytes")?, arguments.into_pyobject(py)?))
     }
 
     fn __repr__(&self, py: Python<'_>) -> Result<String> {

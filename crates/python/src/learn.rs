@@ -33,25 +33,19 @@ pub(crate) fn learn(
     progress: Option<bool>,
 ) -> Result<()> {
     let (py, agent) = (this.py(), this.get());
-    let first = agent.with(py, |agent| Ok(agent.steps()))?;
     let bar = py.import("swiftq._progress")?.call_method1("bar", (progress, steps))?;
-    let show = |method: &str| -> Result<()> {
+    let show = |method: &str, done: u64| -> Result<()> {
         if !bar.is_none() {
             let now = agent.with(py, |agent| Ok(agent.progress()))?;
-            bar.call_method1(method, (now.steps - first, now.recent_return))?;
+            bar.call_method1(method, (done, now.recent_return))?;
         }
         Ok(())
     };
-    let mut slices = Slices {
-        agent,
-        until: first.saturating_add(steps),
-        stops_at_rows: callback.is_some(),
-        held: 0,
-    };
+    let mut slices = Slices { agent, steps, done: 0, stops_at_rows: callback.is_some(), held: 0 };
     let learned = (|| -> Result<()> {
         while let Some(event) = slices.next(py)? {
             py.check_signals()?;
-            show("update")?;
+            show("update", slices.done)?;
             if let Some(callback) = callback.filter(|_| event == Event::Row) {
                 let answer = callback.call1((this,))?;
                 if !answer.is_none() && !answer.is_truthy()? {
@@ -61,13 +55,15 @@ pub(crate) fn learn(
         }
         Ok(())
     })();
-    learned.and(show("finish"))?;
+    learned.and(show("finish", slices.done))?;
     agent.warn_of_findings(py)
 }
 
 struct Slices<'a> {
     agent: &'a Agent,
-    until: u64,
+    steps: u64,
+    /// The steps of these slices alone. Another call of `learn` may add its own between them.
+    done: u64,
     stops_at_rows: bool,
     /// The further slices that keep the GIL.
     held: u32,
@@ -79,12 +75,12 @@ impl Slices<'_> {
         let python = self.agent.python_source().map(|source| source.bind(py));
         self.agent.with(py, |agent| {
             if let Some(source) = python
-                && source.call_method0("was_disturbed")?.is_truthy()?
+                && source.call_method0("resume")?.is_truthy()?
             {
                 agent.restart_episodes();
             }
             let (stops_at_rows, mut stopped_by) = (self.stops_at_rows, None);
-            let left = self.until.saturating_sub(agent.steps());
+            let (before, left) = (agent.steps(), self.steps.saturating_sub(self.done));
             let mut work = || {
                 let learned = agent.learn_with(left, |_, event| {
                     stopped_by = (stops_at_rows || event == Event::Tick).then_some(event);
@@ -108,7 +104,12 @@ impl Slices<'_> {
                 }
                 learned
             };
+            self.done += agent.steps() - before;
             let paused = python.map(|source| source.call_method0("pause")).transpose();
+            if paused.is_err() {
+                // Nothing now watches over the open episodes.
+                agent.restart_episodes();
+            }
             learned?;
             paused?;
             Ok(stopped_by)

@@ -8,6 +8,7 @@ mod convert;
 mod error;
 mod gym;
 mod learn;
+mod lock;
 mod mdp;
 mod policy;
 
@@ -18,6 +19,7 @@ fn _swiftq(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     // The array bindings load NumPy on first use, where a failure would be a panic.
     py.import("numpy")?;
+    lock::count_forks(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<agent::Agent>()?;
     module.add_class::<policy::Policy>()?;

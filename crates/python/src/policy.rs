@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn};
+use numpy::{Element, PyArray1, PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyType};
 use swiftq::{Error, Evaluation, Evaluator, Obs, Observation};
@@ -66,7 +66,7 @@ impl<'py> Given<'py> {
         obs: &Bound<'py, PyAny>,
     ) -> Result<()> {
         let (layout, stack_axes) = (&codec.layout, usize::from(stack > 1));
-        if let Some(list) = layout.as_list(obs) {
+        if let Some(list) = layout.as_list(obs)? {
             let mut rows = 0;
             for obs in list {
                 layout.append(&obs, &[stack][..stack_axes], &mut self.owned)?;
@@ -75,7 +75,7 @@ impl<'py> Given<'py> {
             self.batch = Some(rows);
             return Ok(());
         }
-        self.batch = layout.batch_size(obs, stack_axes)?;
+        self.batch = layout.batch_size(obs, &[stack][..stack_axes])?;
         let Some(rows) = self.batch else {
             return layout.append(obs, &[stack][..stack_axes], &mut self.owned);
         };
@@ -124,7 +124,8 @@ fn borrow<'py, T: Element>(
     obs: &Bound<'py, PyAny>,
     shape: &[usize],
 ) -> Option<PyReadonlyArrayDyn<'py, T>> {
-    let array = obs.cast::<PyArrayDyn<T>>().ok()?;
+    // A subclass may be a masked array.
+    let array = obs.cast_exact::<PyUntypedArray>().ok()?.cast::<PyArrayDyn<T>>().ok()?;
     let usable = array.shape() == shape && array.is_c_contiguous() && array.is_aligned();
     usable.then(|| array.try_readonly().ok()).flatten()
 }
@@ -265,7 +266,7 @@ impl Policy {
     ) -> Result<Bound<'py, PyAny>> {
         let evaluator = evaluator(episodes, seed, epsilon, max_steps)?;
         let env = match env {
-            Some(env) => Some(Environment::new(env, false)?),
+            Some(env) => Some(Environment::new(env)?),
             None => Environment::from_spec(py, self.policy.env())?,
         };
         let Some(Environment { source, .. }) = env else {

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyInt};
 use swiftq::Space;
 use swiftq::env::Digit;
 
-use super::numbers::{Number, Visitor, array, describe, visit};
+use super::numbers::{Number, Visitor, array, describe, same_shape, visit};
 use super::observations::is_sequence;
 use crate::error::{Result, refuse};
 
@@ -78,7 +78,8 @@ impl Actions {
         let is_nested = !matches!(self.space, Space::Discrete { .. })
             && !mask.is_instance_of::<PyUntypedArray>()
             && is_sequence(mask)
-            && mask.get_item(0).is_ok_and(|first| is_sequence(&first));
+            && mask.get_item(0).is_ok_and(|first| is_sequence(&first))
+            && !self.is_one_row(mask);
         let mut allowed = Vec::new();
         if is_nested {
             let mut lengths = Vec::new();
@@ -111,6 +112,11 @@ impl Actions {
         Ok(())
     }
 
+    /// Whether `mask` is a flat one inside a list of one, and so not a mask for each dimension.
+    fn is_one_row(&self, mask: &Bound<'_, PyAny>) -> bool {
+        self.digits.len() > 1 && mask.len().is_ok_and(|len| len == 1) && flat_flags(mask).is_ok()
+    }
+
     /// [`read_mask`](Self::read_mask) for a sequence with one mask for each of `rows`.
     pub(crate) fn read_masks(
         &self,
@@ -119,11 +125,15 @@ impl Actions {
         out: &mut Vec<bool>,
     ) -> Result<()> {
         if self.digits.len() == 1
-            && let Some(all) = array(masks)?.filter(|all| all.shape() == [rows, self.count])
+            && let Some(all) =
+                array(masks, "mask")?.filter(|all| same_shape(all.shape(), &[rows, self.count]))
         {
             return visit(&all, out);
         }
         if !is_sequence(masks) || masks.len()? != rows {
+            if rows == 1 {
+                return self.read_mask(masks, out);
+            }
             refuse!("{} as the masks of {rows} observations; give one for each", describe(masks));
         }
         (0..rows).try_for_each(|row| self.read_mask(&masks.get_item(row)?, out))
@@ -144,8 +154,11 @@ impl Actions {
 }
 
 fn flat_flags<'py>(mask: &Bound<'py, PyAny>) -> Result<Bound<'py, PyUntypedArray>> {
-    match array(mask)? {
-        Some(flags) if flags.ndim() == 1 => Ok(flags),
+    match array(mask, "action_mask")? {
+        Some(flags) if same_shape(flags.shape(), &[flags.len()]) => Ok(flags),
+        _ if mask.is_instance_of::<PyDict>() => refuse!(
+            "a dict as an action mask (if that is `info`, give its `\"action_mask\"` or nothing)"
+        ),
         _ => refuse!("{} as an action mask, which must be one row of 0 and 1", describe(mask)),
     }
 }

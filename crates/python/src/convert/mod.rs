@@ -1,16 +1,19 @@
-//! Python's values to the library's and back. Nothing is broadcast, wrapped or guessed.
+//! Python's values to the library's and back. What has one meaning is taken, and nothing is
+//! broadcast, wrapped or guessed.
 //!
 //! A refusal here is a noun phrase, which its caller completes: "the environment returned ...".
 
 mod actions;
 mod arguments;
+mod cures;
 mod numbers;
 mod observations;
 mod spaces;
+mod tables;
 
 pub(crate) use actions::Actions;
 pub(crate) use arguments::{count, option_value, options, plain};
-pub(crate) use numbers::{array, describe, flag, scalar};
+pub(crate) use numbers::{array, describe, flag, same_shape, scalar};
 pub(crate) use observations::Layout;
 use pyo3::Python;
 pub(crate) use spaces::space;

@@ -9,7 +9,8 @@ use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
 use swiftq::env::{Element, Leaf};
 use swiftq::{Obs, Observation, Space};
 
-use super::numbers::{Number, Visitor, array, builtin_number, describe, visit};
+use super::numbers::{Number, Visitor, array, builtin_number, describe, same_shape, visit};
+use super::{cures, tables};
 use crate::error::{Result, refuse};
 
 /// Where each part of a space's observations goes.
@@ -46,7 +47,8 @@ impl Layout {
         Self { root, values, bytes }
     }
 
-    /// Copies `obs` into `out`, with no mask. Every array must begin with the `leading` axes.
+    /// Copies `obs` into `out`, with no mask. Every array must begin with the `leading` axes,
+    /// but may have more or fewer axes of length one.
     #[inline]
     pub(crate) fn read(
         &self,
@@ -67,7 +69,8 @@ impl Layout {
         out: &mut Observation,
     ) -> Result<()> {
         let starts = (out.values.len(), out.bytes.len());
-        self.root.read(obs, &mut Target { layout: self, leading, starts, out })
+        let read = self.root.read(obs, &mut Target { layout: self, leading, starts, out });
+        read.map_err(|failure| cures::not_unpacked(obs, failure))
     }
 
     /// One of several observations that were read together.
@@ -79,26 +82,31 @@ impl Layout {
         }
     }
 
-    /// The length of the first axis, if `obs` has one more than its space and `stack_axes` give it.
+    /// The count of observations, if `obs` is a batch of them. Each has the `stack` axes.
     #[inline]
     pub(crate) fn batch_size(
         &self,
         obs: &Bound<'_, PyAny>,
-        stack_axes: usize,
+        stack: &[usize],
     ) -> Result<Option<usize>> {
-        self.root.batch_size(obs, stack_axes)
+        self.root.batch_size(obs, stack).map_err(|failure| cures::not_unpacked(obs, failure))
     }
 
-    /// `obs`, if it is a list of whole Dict or Tuple observations.
-    pub(crate) fn as_list<'a, 'py>(
+    /// The observations in `obs`, if it is a list or a table of whole Dict or Tuple observations.
+    #[inline]
+    pub(crate) fn as_list<'py>(
         &self,
-        obs: &'a Bound<'py, PyAny>,
-    ) -> Option<&'a Bound<'py, PyList>> {
-        let list = obs.cast::<PyList>().ok()?;
-        match self.root {
-            Node::Field(_) => None,
-            Node::Dict(..) => Some(list),
-            Node::Tuple(..) => list.get_item(0).ok()?.is_instance_of::<PyTuple>().then_some(list),
+        obs: &Bound<'py, PyAny>,
+    ) -> Result<Option<Bound<'py, PyList>>> {
+        match (&self.root, obs.cast::<PyList>()) {
+            (Node::Field(_), _) => Ok(None),
+            (Node::Dict(..), Ok(list)) => Ok(Some(list.clone())),
+            (Node::Tuple(..), Ok(list)) => {
+                let of_tuples =
+                    list.get_item(0).is_ok_and(|first| first.is_instance_of::<PyTuple>());
+                Ok(of_tuples.then(|| list.clone()))
+            }
+            (root, Err(_)) => tables::rows(obs, matches!(root, Node::Dict(..))),
         }
     }
 
@@ -152,6 +160,7 @@ impl Node {
         match self {
             Self::Field(field) => field.read(value, target),
             Self::Tuple(path, parts) => {
+                let value = &tables::row(value, false)?;
                 if !is_sequence(value) || value.len().ok() != Some(parts.len()) {
                     let (value, length) = (describe(value), parts.len());
                     refuse!("{value} as `{path}`, which must be a tuple of {length}");
@@ -159,6 +168,7 @@ impl Node {
                 (0..).zip(parts).try_for_each(|(i, part)| part.read(&value.get_item(i)?, target))
             }
             Self::Dict(path, parts) => {
+                let value = &tables::row(value, true)?;
                 let wrong = |what: String| {
                     let keys: Vec<_> = parts.iter().map(|(key, _)| key.to_string()).collect();
                     refuse!("{what} as `{path}`, which must be a dict with the keys {keys:?}")
@@ -175,17 +185,16 @@ impl Node {
         }
     }
 
-    fn batch_size(&self, value: &Bound<'_, PyAny>, stack_axes: usize) -> Result<Option<usize>> {
+    fn batch_size(&self, value: &Bound<'_, PyAny>, stack: &[usize]) -> Result<Option<usize>> {
+        let size = |part: &Self, item: Option<Bound<'_, PyAny>>| {
+            item.map_or(Ok(None), |item| part.batch_size(&item, stack))
+        };
         match self {
-            Self::Field(_) if builtin_number(value).is_some() => Ok(None),
-            Self::Field(field) => Ok(array(value)?
-                .filter(|array| array.ndim() == 1 + stack_axes + field.shape.len())
-                .map(|array| array.shape()[0])),
+            Self::Field(field) => field.batch_size(value, stack),
+            Self::Tuple(_, _) if !is_sequence(value) => Ok(None),
             Self::Tuple(path, parts) => {
-                let (Some(part), Ok(first)) = (parts.first(), value.get_item(0)) else {
-                    return Ok(None);
-                };
-                let size = part.batch_size(&first, stack_axes)?;
+                let sizes = (0..).zip(parts).map(|(i, part)| size(part, value.get_item(i).ok()));
+                let size = common_size(sizes)?;
                 if size.is_some() && !value.is_instance_of::<PyTuple>() {
                     refuse!(
                         "{} as `{path}`, whose rows could be observations or their parts; a batch \
@@ -195,12 +204,23 @@ impl Node {
                 }
                 Ok(size)
             }
-            Self::Dict(_, parts) => match (parts.first(), value.cast::<PyMapping>()) {
-                (Some((key, part)), Ok(mapping)) => item(mapping, key.bind(value.py()))?
-                    .map_or(Ok(None), |first| part.batch_size(&first, stack_axes)),
-                _ => Ok(None),
-            },
+            Self::Dict(_, parts) => {
+                let Ok(mapping) = value.cast::<PyMapping>() else { return Ok(None) };
+                let py = value.py();
+                common_size(
+                    parts.iter().map(|(key, part)| size(part, item(mapping, key.bind(py))?)),
+                )
+            }
         }
+    }
+}
+
+/// The size of a batch, from those of its parts. The first decides, but one row is a batch only if
+/// every part has that axis. Otherwise it is a spare axis in one observation.
+fn common_size(mut sizes: impl Iterator<Item = Result<Option<usize>>>) -> Result<Option<usize>> {
+    match sizes.next().transpose()?.flatten() {
+        Some(1) => sizes.try_fold(Some(1), |all, size| Ok(size?.and(all))),
+        first => Ok(first),
     }
 }
 
@@ -221,21 +241,40 @@ fn item<'py>(
 }
 
 impl Field {
+    /// A batch has more axes than one observation, and its rows are along the first.
+    #[inline]
+    fn batch_size(&self, value: &Bound<'_, PyAny>, stack: &[usize]) -> Result<Option<usize>> {
+        // A number or a flat list is known without converting it.
+        let axes = stack.len() + self.shape.len();
+        let first =
+            value.cast_exact::<PyList>().ok().filter(|_| axes > 0).map(|list| list.get_item(0));
+        if builtin_number(first.and_then(|first| first.ok()).as_ref().unwrap_or(value)).is_some() {
+            return Ok(None);
+        }
+        let Some(array) = array(value, &self.path)? else { return Ok(None) };
+        let (shape, one) = (array.shape(), stack.iter().chain(&self.shape));
+        // A column of one observation's numbers, such as [4, 1] for [4], is no batch of four.
+        let is_batch =
+            shape.len() > axes && (same_shape(&shape[1..], one.clone()) || !same_shape(shape, one));
+        Ok(is_batch.then(|| shape[0]))
+    }
+
     #[inline]
     fn read(&self, value: &Bound<'_, PyAny>, target: &mut Target<'_>) -> Result<()> {
         let (path, leading) = (&self.path, target.leading);
         if leading.is_empty()
-            && self.shape.is_empty()
+            && self.range.len() == 1
             && let Some(number) = builtin_number(value)
         {
             return (self, target).visit(&[number]);
         }
-        let Some(array) = array(value)? else {
-            refuse!("{} as `{path}`, which must be numbers", describe(value));
+        let cure = || cures::space_for(value, leading);
+        let Some(array) = array(value, path)? else {
+            refuse!("{} as `{path}`, which must be numbers{}", describe(value), cure());
         };
-        if !array.shape().iter().eq(leading.iter().chain(&self.shape)) {
+        if !same_shape(array.shape(), leading.iter().chain(&self.shape)) {
             let (given, wanted) = (array.shape(), [leading, &self.shape].concat());
-            refuse!("`{path}` with the shape {given:?}, which must be {wanted:?}");
+            refuse!("`{path}` with the shape {given:?}, which must be {wanted:?}{}", cure());
         }
         visit(&array, (self, target))
     }
@@ -259,7 +298,9 @@ impl Field {
             Holds::BytesUpTo(top) => format!(" from 0 to {top}"),
             _ => String::new(),
         };
-        refuse!("`{path}{index}` = {number}{row}, which must be a whole number{limits}")
+        let is_fraction = number.is_finite() && number.fract() != 0.0;
+        let cure = if is_fraction { " (for fractions, declare a `Box` of floats)" } else { "" };
+        refuse!("`{path}{index}` = {number}{row}, which must be a whole number{limits}{cure}")
     }
 }
 

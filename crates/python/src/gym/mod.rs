@@ -1,4 +1,4 @@
-//! Gymnasium as an environment source. `swiftq._sources` makes, copies and closes the Python
+//! Gymnasium as an environment source. `swiftq._sources` makes and closes the Python
 //! objects, and the lanes here step them.
 
 mod single;
@@ -8,12 +8,15 @@ use std::sync::Arc;
 
 use numpy::PyReadonlyArray3;
 use numpy::prelude::*;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString, PyTuple};
-use swiftq::env::{EnvSource, EnvSpec, Frame, IntoEnvSource, Lanes, Purpose, Request, builtin};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use swiftq::env::{
+    EnvSource, EnvSpec, Frame, IntoEnvSource, Lanes, Purpose, Request, Statistics, builtin,
+};
 
 use crate::convert::{self, Codec, describe};
-use crate::error::{Result, refuse};
+use crate::error::{Failure, Result, refuse};
 use crate::mdp::Mdp;
 
 /// An environment as a user gave it.
@@ -26,8 +29,7 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    /// With `copies`, evaluation may copy an environment object and leave the original alone.
-    pub(crate) fn new(env: &Bound<'_, PyAny>, copies: bool) -> Result<Self> {
+    pub(crate) fn new(env: &Bound<'_, PyAny>) -> Result<Self> {
         let (py, given) = (env.py(), Some(env.clone().unbind()));
         if let Ok(mdp) = env.cast::<Mdp>() {
             return Ok(Self { source: mdp.get().mdp.clone().into_source()?, python: None, given });
@@ -41,7 +43,7 @@ impl Environment {
                 None => return Ok(Self { given, ..Self::from_id(py, &name, true)? }),
             }
         }
-        let source = py.import("swiftq._sources")?.call_method1("from_object", (env, copies))?;
+        let source = py.import("swiftq._sources")?.call_method1("from_object", (env,))?;
         Ok(Self { given, ..Self::from_python(source)? })
     }
 
@@ -58,6 +60,21 @@ impl Environment {
             return Ok(Some(Self { source, python: None, given: None }));
         }
         spec.name.as_deref().map(|id| Self::from_id(py, id, false)).transpose()
+    }
+
+    /// This environment for evaluation, or `None` if it is the very one that is `training`.
+    pub(crate) fn apart_from(
+        self,
+        py: Python<'_>,
+        training: Option<&Self>,
+    ) -> Result<Option<Self>> {
+        if let (Some(own), Some(other)) =
+            (&self.python, training.and_then(|env| env.python.as_ref()))
+            && !own.bind(py).call_method1("is_apart_from", (other,))?.is_truthy()?
+        {
+            return Ok(None);
+        }
+        Ok(Some(self))
     }
 
     fn from_python(source: Bound<'_, PyAny>) -> Result<Self> {
@@ -132,12 +149,34 @@ struct Opened {
     codec: Arc<Codec>,
     /// The type that arrays of actions must be cast to, if they must.
     action_dtype: Option<Py<PyAny>>,
+    /// Its `swiftq._statistics.Statistics`, if its wrappers keep any.
+    statistics: Option<Py<PyAny>>,
 }
 
 impl Opened {
     fn new(object: Bound<'_, PyAny>, codec: Arc<Codec>) -> Result<Self> {
         let action_dtype = optional(object.getattr("action_dtype")?);
-        Ok(Self { object: object.unbind(), codec, action_dtype })
+        let statistics = optional(object.getattr("statistics")?);
+        Ok(Self { object: object.unbind(), codec, action_dtype, statistics })
+    }
+
+    /// What a call of `reset` or `step` raised, with the cure if it declares the wrong arguments.
+    #[cold]
+    fn explain(&self, py: Python<'_>, error: PyErr) -> Failure {
+        let explained = (error.is_instance_of::<PyTypeError>(py))
+            .then(|| self.object.bind(py).call_method1("check_signature", (error.value(py),)));
+        explained.and_then(|checked| checked.err()).unwrap_or(error).into()
+    }
+
+    fn statistics(&self) -> swiftq::Result<Statistics> {
+        let Some(own) = &self.statistics else { return Ok(Statistics::new()) };
+        attach(|py| Ok(own.bind(py).call_method0("read")?.extract()?))
+    }
+
+    /// Calls `set` or `hold`.
+    fn give_statistics(&self, method: &str, given: Option<&Statistics>) -> swiftq::Result<()> {
+        let Some(own) = &self.statistics else { return Ok(()) };
+        attach(|py| Ok(own.bind(py).call_method1(method, (given,)).map(drop)?))
     }
 
     #[inline]
@@ -177,7 +216,10 @@ fn unpack<'py, const N: usize>(returned: &Bound<'py, PyAny>) -> Result<[Bound<'p
         return unpack(list.to_tuple().as_any());
     }
     match returned.cast::<PyTuple>() {
-        Ok(tuple) if tuple.len() == N => {
+        // A pair with no dict may well be a bare observation of two numbers.
+        Ok(tuple)
+            if tuple.len() == N && (N != 2 || tuple.get_item(1)?.is_instance_of::<PyDict>()) =>
+        {
             let mut values = tuple.iter();
             Ok(std::array::from_fn(|_| values.next().unwrap_or_else(|| returned.clone())))
         }
@@ -189,6 +231,10 @@ fn unpack<'py, const N: usize>(returned: &Bound<'py, PyAny>) -> Result<[Bound<'p
             "{} from `step`, which must return `obs, reward, terminated, truncated, info`",
             describe(returned)
         ),
-        _ => refuse!("{} from `reset`, which must return `obs, info`", describe(returned)),
+        _ => refuse!(
+            "{} from `reset`, which must return `obs, info` with a dict as `info`, as in `return \
+             obs, {{}}`",
+            describe(returned)
+        ),
     }
 }

@@ -1,8 +1,9 @@
 //! Lanes that are each one Gymnasium environment.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
-use swiftq::env::{Frame, LaneStep, Lanes};
+use swiftq::env::{Frame, LaneStep, Lanes, Statistics};
 use swiftq::{Observation, Step};
 
 use super::{Opened, attach, first_seed, optional, unpack};
@@ -17,8 +18,8 @@ pub(super) struct Singles {
 }
 
 struct Lane {
-    reset: Py<PyAny>,
-    step: Py<PyAny>,
+    /// Its methods are looked up for each call, so that a call breaks another agent's seal.
+    env: Py<PyAny>,
     action_masks: Option<Py<PyAny>>,
     time_limit: u64,
     age: u64,
@@ -28,10 +29,8 @@ impl Singles {
     pub(super) fn new(opened: Opened, restart_late: bool) -> Result<Self> {
         let lane = |lane: PyResult<Bound<'_, PyAny>>| {
             let lane = lane?;
-            let env = lane.getattr("env")?;
             Ok(Lane {
-                reset: env.getattr("reset")?.unbind(),
-                step: env.getattr("step")?.unbind(),
+                env: lane.getattr("env")?.unbind(),
                 action_masks: optional(lane.getattr("action_masks")?),
                 time_limit: lane
                     .getattr("time_limit")?
@@ -56,7 +55,8 @@ impl Lane {
         out: &mut LaneStep,
     ) -> Result<()> {
         let keywords = seed.map(|seed| [("seed", seed)].into_py_dict(py)).transpose()?;
-        let [obs, info] = unpack(&self.reset.bind(py).call((), keywords.as_ref())?)?;
+        let returned = self.env.bind(py).call_method(intern!(py, "reset"), (), keywords.as_ref());
+        let [obs, info] = unpack(&returned.map_err(|error| opened.explain(py, error))?)?;
         (self.age, out.started) = (0, true);
         opened.codec.layout.read(&obs, &[], &mut out.first_obs)?;
         self.read_mask(opened, &info, &mut out.first_obs)
@@ -71,8 +71,9 @@ impl Lane {
         out: &mut LaneStep,
     ) -> Result<Step> {
         let action = opened.cast_actions(opened.codec.actions.one(py, action)?)?;
+        let returned = self.env.bind(py).call_method1(intern!(py, "step"), (action,));
         let [obs, reward, terminated, truncated, info] =
-            unpack(&self.step.bind(py).call1((action,))?)?;
+            unpack(&returned.map_err(|error| opened.explain(py, error))?)?;
         self.age += 1;
         let step = Step {
             reward: scalar(&reward, "reward")?,
@@ -139,6 +140,18 @@ impl Lanes for Singles {
             }
             Ok(())
         })
+    }
+
+    fn statistics(&self) -> swiftq::Result<Statistics> {
+        self.opened.statistics()
+    }
+
+    fn set_statistics(&mut self, statistics: &Statistics) -> swiftq::Result<()> {
+        self.opened.give_statistics("set", Some(statistics))
+    }
+
+    fn hold_statistics(&mut self, statistics: Option<&Statistics>) -> swiftq::Result<()> {
+        self.opened.give_statistics("hold", statistics)
     }
 
     fn render(&mut self) -> swiftq::Result<Option<Frame>> {

@@ -5,11 +5,11 @@ use numpy::prelude::*;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
-use swiftq::env::{Frame, LaneStep, Lanes};
+use swiftq::env::{Frame, LaneStep, Lanes, Statistics};
 use swiftq::{Observation, Step};
 
 use super::{Opened, attach, first_seed, optional, unpack};
-use crate::convert::{array, describe, flag, scalar};
+use crate::convert::{array, describe, flag, same_shape, scalar};
 use crate::error::{Failure, Result, refuse};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -159,7 +159,9 @@ impl Vector {
 
     /// Calls `reset`, and starts every lane whose episode has ended.
     fn restart(&mut self, keywords: Bound<'_, PyDict>, out: &mut [LaneStep]) -> Result<()> {
-        let returned = self.env.bind(keywords.py()).call_method("reset", (), Some(&keywords))?;
+        let py = keywords.py();
+        let returned = self.env.bind(py).call_method("reset", (), Some(&keywords));
+        let returned = returned.map_err(|error| self.opened.explain(py, error))?;
         let report = unpack(&returned).and_then(|[obs, info]| self.read(&obs, info));
         let report = report.map_err(|failure| self.blame_all(failure))?;
         for (lane, out) in out.iter_mut().enumerate() {
@@ -176,7 +178,11 @@ impl Vector {
     ) -> Result<([Bound<'py, PyAny>; 3], Report<'py>)> {
         let [obs, rewards, terminated, truncated, info] = unpack(returned)?;
         let column = |values: &Bound<'py, PyAny>, name: &str| -> Result<Bound<'py, PyAny>> {
-            match array(values)?.filter(|array| array.shape() == [self.lanes.len()]) {
+            let lanes = self.lanes.len();
+            match array(values, name)?.filter(|array| same_shape(array.shape(), &[lanes])) {
+                Some(array) if array.ndim() != 1 => {
+                    Ok(array.call_method0("ravel")?.call_method0("tolist")?)
+                }
                 Some(array) => Ok(array.call_method0(intern!(values.py(), "tolist"))?),
                 None => refuse!(
                     "{} as `{name}`, which must be one number for each lane",
@@ -231,7 +237,8 @@ impl Vector {
         actions: &[usize],
     ) -> Result<Bound<'py, PyAny>> {
         let actions = self.opened.cast_actions(self.opened.codec.actions.many(py, actions)?)?;
-        Ok(self.env.bind(py).call_method1(method, (actions,))?)
+        let returned = self.env.bind(py).call_method1(method, (actions,));
+        returned.map_err(|error| self.opened.explain(py, error))
     }
 }
 
@@ -299,6 +306,18 @@ impl Lanes for Vector {
             let options = [("reset_mask", PyArray1::from_slice(py, &ended))].into_py_dict(py)?;
             self.restart([("options", options)].into_py_dict(py)?, out)
         })
+    }
+
+    fn statistics(&self) -> swiftq::Result<Statistics> {
+        self.opened.statistics()
+    }
+
+    fn set_statistics(&mut self, statistics: &Statistics) -> swiftq::Result<()> {
+        self.opened.give_statistics("set", Some(statistics))
+    }
+
+    fn hold_statistics(&mut self, statistics: Option<&Statistics>) -> swiftq::Result<()> {
+        self.opened.give_statistics("hold", statistics)
     }
 
     fn render(&mut self) -> swiftq::Result<Option<Frame>> {

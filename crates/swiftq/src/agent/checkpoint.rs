@@ -53,8 +53,10 @@ impl Agent {
     /// Saves everything needed to go on learning into the folder `dir`. A kill at any moment leaves
     /// the previous checkpoint or this one, whole.
     pub fn checkpoint(&self, dir: impl AsRef<Path>) -> Result<()> {
-        let body = self.body()?;
-        storage::replace(&dir.as_ref().join(Checkpoint::FILE_NAME), |file| self.write(&body, file))
+        let (env, body) = (self.recorded_env()?, self.body()?);
+        storage::replace(&dir.as_ref().join(Checkpoint::FILE_NAME), |file| {
+            self.write(&env, &body, file)
+        })
     }
 
     /// The content of its checkpoint file.
@@ -62,7 +64,7 @@ impl Agent {
         let cure = "use `checkpoint`, which makes no copy";
         capacity::require(3.0 * self.memory_bytes() as f64, "a copy of the agent", cure)?;
         let mut bytes = Vec::new();
-        self.write(&self.body()?, &mut bytes)
+        self.write(&self.recorded_env()?, &self.body()?, &mut bytes)
             .map_err(Error::io("write", Path::new("a checkpoint")))?;
         Ok(bytes)
     }
@@ -101,9 +103,14 @@ impl Agent {
         })
     }
 
-    fn write(&self, body: &Body<&State, &RunHistory>, out: &mut dyn Write) -> io::Result<()> {
+    fn write(
+        &self,
+        env: &EnvSpec,
+        body: &Body<&State, &RunHistory>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let header = Header {
-            env: self.spec.clone(),
+            env: env.clone(),
             config: self.settings.to_toml(&self.spec),
             provisional: self.provisional.as_ref().map(Options::to_toml),
             steps: self.steps(),
@@ -189,9 +196,7 @@ impl Checkpoint {
     /// `threads`, `eval_episodes` and `checkpoint_seconds`.
     pub fn resume(mut self, env: Option<Arc<dyn EnvSource>>, changes: &Options) -> Result<Agent> {
         let saved = self.header.env.clone();
-        if let Some(env) = &env {
-            saved.check_same_spaces(env.spec(), "checkpoint")?;
-        }
+        let env = env.map(|env| saved.fit(env, "checkpoint")).transpose()?;
         let mut settings =
             Settings::from_toml(&self.header.config).map_err(|error| damaged(&error))?;
         settings.adjust(changes)?;
@@ -205,6 +210,9 @@ impl Checkpoint {
             |error| if let Some(path) = &self.path { error.in_file(path) } else { error },
         )?;
         agent.trainer.check_memory(if changes.has("steps") { agent.settings.steps } else { 0 })?;
+        if agent.source.is_some() && !saved.statistics.is_empty() {
+            agent.open_lanes()?.set_statistics(&saved.statistics)?;
+        }
         Ok(agent)
     }
 }

@@ -1,6 +1,7 @@
 //! The agent: the loop, with its environment, its metrics and its policy.
 
 mod checkpoint;
+mod evaluation;
 mod manual;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,7 @@ use crate::options::plan::{Model, Plan};
 use crate::options::{Budget, Settings};
 use crate::policy::{Description, Protocol};
 use crate::random::Stream;
-use crate::run::{self, Evaluation, Evaluator, Finding, Interrupt, Log, Metrics, Pacer};
+use crate::run::{self, Finding, Interrupt, Log, Metrics, Pacer};
 use crate::train::Trainer;
 use crate::{Error, Options, Policy, Result, head};
 
@@ -54,6 +55,7 @@ pub struct Agent {
     /// Why learning cannot go on.
     diverged: Option<String>,
     interrupt: Option<Interrupt>,
+    evaluating: evaluation::Evaluating,
 }
 
 /// What has happened around the loop.
@@ -155,6 +157,7 @@ impl Agent {
             fallback: None,
             diverged: None,
             interrupt: None,
+            evaluating: Default::default(),
         })
     }
 
@@ -212,7 +215,8 @@ impl Agent {
                 Budget::FirstCall(steps),
             )?;
             fixed.trainer.check_memory(steps)?;
-            *self = Self { interrupt: self.interrupt.take(), ..fixed };
+            let evaluating = std::mem::take(&mut self.evaluating);
+            *self = Self { interrupt: self.interrupt.take(), evaluating, ..fixed };
         }
         Ok(())
     }
@@ -311,7 +315,7 @@ impl Agent {
             return Ok(false);
         }
         let (mut row, every) = (self.progress(), self.settings.eval_interval);
-        if every > 0 && row.steps / every > log.last_step() / every && self.source.is_some() {
+        if every > 0 && row.steps / every > log.last_step() / every && self.can_evaluate() {
             let score = self.evaluate(self.settings.eval_episodes)?.mean;
             if self.best.as_ref().is_none_or(|(best, _)| score >= *best) {
                 self.best = Some((score, self.policy()?.clone()));
@@ -349,7 +353,7 @@ impl Agent {
         }
         let Trainer { plan, q, state, .. } = &self.trainer;
         let description = Description {
-            env: self.spec.clone(),
+            env: self.recorded_env()?,
             protocol: self.protocol(),
             frame_stack: self.settings.frame_stack,
             image_layout: self.settings.image_layout,
@@ -389,25 +393,6 @@ impl Agent {
     /// Writes the policy to a file. [`checkpoint`](Self::checkpoint) saves the whole agent.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.policy()?.save(path)
-    }
-
-    /// Scores the policy over this many episodes, on copies of the environment where it has them.
-    pub fn evaluate(&mut self, episodes: usize) -> Result<Evaluation> {
-        self.evaluate_with(&Evaluator::new(episodes))
-    }
-
-    /// [`evaluate`](Self::evaluate), with more choices.
-    pub fn evaluate_with(&mut self, evaluator: &Evaluator) -> Result<Evaluation> {
-        let (policy, time_limit) = (self.policy()?.clone(), self.spec.time_limit);
-        let evaluator = evaluator.or(self.settings.seed, self.interrupt.as_ref());
-        let request = evaluator.request(&policy)?;
-        if let Some(mut lanes) =
-            self.source.as_ref().map(|source| source.open(request)).transpose()?.flatten()
-        {
-            return evaluator.play(&policy, &mut *lanes, time_limit);
-        }
-        self.in_step = false;
-        evaluator.play(&policy, &mut **self.open_lanes()?, time_limit)
     }
 
     /// Closes the open episodes as truncated, so that learning goes on from a reset. This is for

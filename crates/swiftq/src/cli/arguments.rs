@@ -93,6 +93,6 @@ pub(super) fn load_policy_and_env(
 ) -> Result<(Policy, Arc<dyn EnvSource>)> {
     let policy = load_policy(matches)?;
     let env = recorded_env(text(matches, "env"), policy.env(), host)?;
-    policy.check_env(env.spec())?;
+    let env = policy.env().fit(env, "policy")?;
     Ok((policy, env))
 }

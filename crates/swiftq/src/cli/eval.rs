@@ -9,7 +9,7 @@ use crate::{Evaluator, Result};
 
 pub(super) fn command() -> Command {
     let epsilon = "The chance of a random action [default: the run's eval_epsilon]";
-    let cap = "Stop an episode here [default: the time limit, or 10,000 if there is none]";
+    let cap = "Stop an episode here [default: where it ends, or at 10,000 if it has no time limit]";
     let chance = |name, help| {
         arguments::flag(name, "X", help)
             .allow_negative_numbers(true)

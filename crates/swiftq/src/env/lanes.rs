@@ -1,5 +1,6 @@
 //! The seam between the loop and any environment: a vector of lanes, and where to get one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Frame, Observation, Space, Step};
 use crate::Result;
 use crate::error::refuse;
+
+/// The running statistics with which an environment's wrappers scale what it returns, by name.
+/// A policy acts rightly only under those that it learned with, so saved files record them.
+pub type Statistics = BTreeMap<String, Vec<f64>>;
 
 /// What is known of an environment before it runs. Saved files record it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +30,9 @@ pub struct EnvSpec {
     pub atari: Option<f64>,
     /// The text of the map that it was read from, so that saved files do not need the map's file.
     pub map: Option<String>,
+    /// In a saved file, the [statistics](Lanes::statistics) of the training lanes at that time.
+    #[serde(default, skip_serializing_if = "Statistics::is_empty")]
+    pub statistics: Statistics,
 }
 
 impl EnvSpec {
@@ -38,6 +46,7 @@ impl EnvSpec {
             time_limit: None,
             atari: None,
             map: None,
+            statistics: Statistics::new(),
         }
     }
 
@@ -102,8 +111,8 @@ pub trait EnvSource: Send + Sync {
         None
     }
 
-    /// Makes lanes, or gives `None` if it has only those that train. Evaluation then borrows
-    /// them, and closes their open episodes as truncated.
+    /// Makes lanes, or gives `None` if it has none that are sure to share nothing with those that
+    /// train. Evaluation then borrows those, and closes their open episodes as truncated.
     fn open(&self, request: Request) -> Result<Option<Box<dyn Lanes>>>;
 }
 
@@ -162,6 +171,21 @@ pub trait Lanes: Send {
     /// Returns to a snapshot, and says whether it could.
     fn restore(&mut self, _snapshot: &[u8]) -> Result<bool> {
         Ok(false)
+    }
+
+    /// The first lane's running statistics, if it keeps any. They must be finite.
+    fn statistics(&self) -> Result<Statistics> {
+        Ok(Statistics::new())
+    }
+
+    /// Has every lane go on from these statistics.
+    fn set_statistics(&mut self, _statistics: &Statistics) -> Result<()> {
+        Ok(())
+    }
+
+    /// Has every lane use these statistics without updating them, until `None` gives it back its own.
+    fn hold_statistics(&mut self, _statistics: Option<&Statistics>) -> Result<()> {
+        Ok(())
     }
 
     /// A picture of the first lane.

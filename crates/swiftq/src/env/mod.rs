@@ -1,6 +1,7 @@
 //! Environments: the small trait that users implement, and the lanes that the loop runs.
 
 pub mod builtin;
+mod fit;
 mod lanes;
 mod mdp;
 mod observation;
@@ -8,7 +9,7 @@ mod single;
 mod space;
 
 pub use lanes::{
-    AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Purpose, Request,
+    AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Purpose, Request, Statistics,
 };
 pub use mdp::{Mdp, MdpDefinition, Solution, Transition};
 pub use observation::{Obs, Observation};

@@ -134,7 +134,7 @@ impl Space {
         self.shape().iter().fold(1, |count, &side| count.saturating_mul(side))
     }
 
-    fn children(&self) -> Option<Vec<(String, &Space)>> {
+    pub(super) fn children(&self) -> Option<Vec<(String, &Space)>> {
         match self {
             Self::Tuple(parts) => {
                 Some(parts.iter().enumerate().map(|(i, part)| (i.to_string(), part)).collect())

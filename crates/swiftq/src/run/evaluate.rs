@@ -11,7 +11,9 @@ use crate::random::Stream;
 use crate::{Error, Policy, Protocol, Result, train};
 
 /// An episode with no known time limit is stopped here.
-const STEP_CAP: u64 = 10_000;
+pub(crate) const STEP_CAP: u64 = 10_000;
+/// An episode that outlasts its known time limit is allowed this many times as long.
+const OVERRUN: u64 = 100;
 const MAX_EPISODES: usize = 10_000_000;
 
 /// The true scores of some episodes.
@@ -59,7 +61,8 @@ impl Evaluator {
         Self { epsilon: Some(epsilon), ..self }
     }
 
-    /// Stops an episode here. The default is the time limit, or 10,000 steps where none is known.
+    /// Stops an episode here. The default is 10,000 steps where no time limit is known. An episode
+    /// that outlasts a known limit gets a hundred times that, and at least 10,000.
     pub fn step_cap(self, steps: u64) -> Self {
         Self { step_cap: Some(steps), ..self }
     }
@@ -90,8 +93,7 @@ impl Evaluator {
 
     /// Scores `policy` on `env`.
     pub fn run(&self, policy: &Policy, env: impl IntoEnvSource) -> Result<Evaluation> {
-        let source = env.into_source()?;
-        policy.check_env(source.spec())?;
+        let source = policy.env().fit(env.into_source()?, "policy")?;
         let request = self.request(policy)?;
         let lanes = match source.open(request)? {
             Some(lanes) => Some(lanes),
@@ -136,16 +138,32 @@ impl Evaluator {
         })
     }
 
-    /// Plays in rounds of one episode for each lane, so that short episodes are not favoured, and
-    /// so that an endless one can be left behind.
+    /// Plays under the running statistics that `policy` learned with.
     pub(crate) fn play(
         &self,
         policy: &Policy,
         env: &mut dyn Lanes,
         time_limit: Option<u64>,
     ) -> Result<Evaluation> {
-        let step_cap =
-            self.step_cap.or(policy.protocol().time_limit).or(time_limit).unwrap_or(STEP_CAP);
+        let held = env.hold_statistics(Some(&policy.env().statistics));
+        let scores = held.and_then(|()| self.play_rounds(policy, env, time_limit));
+        let released = env.hold_statistics(None);
+        scores.and_then(|scores| released.map(|()| scores))
+    }
+
+    /// Plays in rounds of one episode for each lane, so that short episodes are not favoured, and
+    /// so that an endless one can be left behind.
+    fn play_rounds(
+        &self,
+        policy: &Policy,
+        env: &mut dyn Lanes,
+        time_limit: Option<u64>,
+    ) -> Result<Evaluation> {
+        // A limit may count other steps than these, as it does under a wrapper that asks for
+        // several decisions in each of them. So it is the environment that ends an episode.
+        let limit = policy.protocol().time_limit.or(time_limit);
+        let overrun = limit.map_or(0, |limit| limit.saturating_mul(OVERRUN));
+        let most_steps = self.step_cap.unwrap_or(overrun.max(STEP_CAP));
         let mut seeds = Stream::Evaluation.rng(self.seed.unwrap_or(0));
         let (mut returns, mut lengths, mut capped, mut pacer) =
             (Vec::new(), Vec::new(), 0, Pacer::new());
@@ -153,7 +171,7 @@ impl Evaluator {
         while returns.len() < self.episodes {
             let wanted = env.count().min(self.episodes - returns.len());
             round.start(env, seeds.next_u64(), wanted)?;
-            for _ in 0..step_cap {
+            for _ in 0..most_steps {
                 round.step(env)?;
                 if let Some(interrupt) = self.interrupt.as_ref().filter(|_| pacer.due()) {
                     interrupt()?;
@@ -172,6 +190,8 @@ impl Evaluator {
         let std = (returns.iter().map(|score| (score - mean).powi(2)).sum::<f64>()
             / returns.len() as f64)
             .sqrt();
+        let kept = limit.filter(|limit| lengths.iter().all(|length| length <= limit));
+        let step_cap = self.step_cap.or(kept).unwrap_or(most_steps);
         Ok(Evaluation { mean, std, returns, lengths, capped, step_cap })
     }
 }

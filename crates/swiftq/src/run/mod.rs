@@ -5,6 +5,7 @@ mod findings;
 mod metrics;
 mod pacer;
 
+pub(crate) use evaluate::STEP_CAP;
 pub use evaluate::{Evaluation, Evaluator};
 pub use findings::Finding;
 pub(crate) use findings::findings;

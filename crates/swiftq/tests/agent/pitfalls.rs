@@ -243,3 +243,13 @@ fn findings_say_why_nothing_is_learned() {
     let unscaled = trained(huge, "preset=dqn learning_rate=1e-9", 1500);
     assert!(matches!(unscaled.findings()[..], [Finding::ImpossibleValues { .. }]));
 }
+
+#[test]
+fn evaluation_plays_on_the_environment_set_for_it() {
+    let env = |limit| Scripted::new(|_, _, _| Step::new(1.0, false)).cut_at(limit);
+    let mut agent = Agent::new(env(5), &options("preset=tabular eval_interval=10")).unwrap();
+    agent.set_eval_env(env(7)).unwrap();
+    assert!(agent.set_eval_env("cartpole").is_err());
+    agent.learn(10).unwrap();
+    assert_eq!(agent.best().unwrap().0, 7.0);
+}

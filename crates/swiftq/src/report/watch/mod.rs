@@ -93,6 +93,7 @@ impl Playback {
             refuse!("this environment cannot make a copy of itself to watch; name it with `--env`")
         };
         let mut results = vec![LaneStep::default(); lanes.count()];
+        lanes.hold_statistics(Some(&policy.env().statistics))?;
         lanes.reset(seed, &mut results)?;
         let given = &source.spec().action_names;
         let name = |action: usize| {
