@@ -252,6 +252,15 @@ def test_any_other_use_of_the_environment_restarts_the_episode(give, use):
     assert (agent.progress["episodes"], agent.progress["recent_length"]) == (1, 5)
 
 
+@pytest.mark.parametrize("last_word", [lambda: False, lambda: 1 / 0])
+def test_a_use_in_the_callback_that_ends_the_call_is_noticed(last_word):
+    env = Hidden()
+    agent = swiftq.Agent(env, **exact(log_interval=2))
+    with contextlib.suppress(ZeroDivisionError):
+        agent.learn(10, lambda _: env.step(0) and last_word())
+    assert agent.learn(5).progress["recent_length"] == 5
+
+
 @pytest.mark.parametrize("make", [AsyncVectorEnv, lambda fns: VectorWrapper(SyncVectorEnv(fns))])
 def test_stepping_a_vector_environment_restarts_its_episodes(make):
     with contextlib.closing(make([Hidden])) as envs:

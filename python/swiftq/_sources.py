@@ -95,9 +95,11 @@ class Given(Source):
         return open_lanes(self.envs, limit, ours=False)
 
     def pause(self) -> None:
-        self._seals[:] = map(Seal, self._layers())
-        for seal in self._seals:
-            seal.put_on()
+        # New seals in a pause that is under way would hide a broken one.
+        if not self._seals:
+            self._seals += map(Seal, self._layers())
+            for seal in self._seals:
+                seal.put_on()
 
     def resume(self) -> bool:
         self._check_process()
@@ -195,7 +197,7 @@ def from_object(env: Any) -> Source:
     """The source for an environment, a vector environment, or a function that makes either."""
     if callable(env) and not isinstance(env, gym.Env | VectorEnv):
         return Made(env)
-    return Given(_checked(env, "`env` is"))
+    return Given(_checked(env, "the environment given is"))
 
 
 def _checked(env: Any, subject: str) -> Any:

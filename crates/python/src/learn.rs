@@ -47,6 +47,7 @@ pub(crate) fn learn(
             py.check_signals()?;
             show("update", slices.done)?;
             if let Some(callback) = callback.filter(|_| event == Event::Row) {
+                pause(py, agent)?;
                 let answer = callback.call1((this,))?;
                 if !answer.is_none() && !answer.is_truthy()? {
                     break;
@@ -55,8 +56,18 @@ pub(crate) fn learn(
         }
         Ok(())
     })();
-    learned.and(show("finish", slices.done))?;
+    learned.and(pause(py, agent)).and(show("finish", slices.done))?;
     agent.warn_of_findings(py)
+}
+
+/// Has the environment note any use of it, from now until the next slice.
+fn pause(py: Python<'_>, agent: &Agent) -> Result<()> {
+    let Some(source) = agent.python_source() else { return Ok(()) };
+    agent.with(py, |agent| {
+        let paused = source.call_method0(py, "pause");
+        // After a failure, such as a second Ctrl-C, a use might go unnoticed.
+        Ok(paused.map(drop).inspect_err(|_| agent.restart_episodes())?)
+    })
 }
 
 struct Slices<'a> {
@@ -105,13 +116,7 @@ impl Slices<'_> {
                 learned
             };
             self.done += agent.steps() - before;
-            let paused = python.map(|source| source.call_method0("pause")).transpose();
-            if paused.is_err() {
-                // Nothing now watches over the open episodes.
-                agent.restart_episodes();
-            }
             learned?;
-            paused?;
             Ok(stopped_by)
         })
     }

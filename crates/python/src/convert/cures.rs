@@ -28,11 +28,14 @@ pub(super) fn not_unpacked(obs: &Bound<'_, PyAny>, failure: Failure) -> Failure 
 }
 
 /// The space to declare if `value`, after its `leading` axes, is what the environment really shows.
+/// `whole` says that the space now declared is one of whole numbers.
 #[cold]
-pub(super) fn space_for(value: &Bound<'_, PyAny>, leading: &[usize]) -> String {
+pub(super) fn space_for(value: &Bound<'_, PyAny>, leading: &[usize], whole: bool) -> String {
     let shape = array(value, "obs").ok().flatten().map(|array| array.shape().to_vec());
     let space = match shape.as_ref().map(|shape| shape.strip_prefix(leading)) {
         Some(Some([])) => "`Discrete(n)` or `Box(low, high, ())`".into(),
+        Some(Some(shape)) if shape.contains(&0) => return String::new(),
+        Some(Some([length])) if !whole => format!("`Box(low, high, ({length},))`"),
         Some(Some([length])) => format!(
             "`Box(low, high, ({length},))`, or `MultiBinary({length})` for zeros and ones, or \
              `MultiDiscrete` for {length} labels"

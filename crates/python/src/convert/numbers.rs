@@ -18,6 +18,9 @@ pub(crate) fn describe(value: &Bound<'_, PyAny>) -> String {
     if let Ok(array) = value.cast::<PyUntypedArray>() {
         return format!("an array of {} with shape {:?}", array.dtype(), array.shape());
     }
+    if let Some(table) = super::tables::describe(value) {
+        return table;
+    }
     let text = value.repr().map_or_else(|_| "an object".into(), |text| text.to_string());
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}...", &text[..end]),

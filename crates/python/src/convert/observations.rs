@@ -268,7 +268,7 @@ impl Field {
         {
             return (self, target).visit(&[number]);
         }
-        let cure = || cures::space_for(value, leading);
+        let cure = || cures::space_for(value, leading, self.holds == Holds::Integers);
         let Some(array) = array(value, path)? else {
             refuse!("{} as `{path}`, which must be numbers{}", describe(value), cure());
         };

@@ -18,6 +18,15 @@ fn axes(value: &Bound<'_, PyAny>) -> PyResult<usize> {
     value.getattr("ndim")?.extract()
 }
 
+/// A Series or a DataFrame for an error message, on one line.
+pub(super) fn describe(value: &Bound<'_, PyAny>) -> Option<String> {
+    match axes(value).ok()? {
+        1 => Some(format!("a Series of {}", super::describe(&value.call_method0("tolist").ok()?))),
+        2 => Some(format!("a DataFrame with the shape {}", value.getattr("shape").ok()?)),
+        _ => None,
+    }
+}
+
 /// A Series, or a DataFrame of one row, as a dict if `labelled` and else as a tuple. Anything else
 /// is given back as it is.
 #[inline]
