@@ -1,6 +1,7 @@
 """An agent that several threads use, or that a forked process inherits."""
 
 import contextlib
+import copy
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -60,10 +61,11 @@ def test_a_child_forked_in_the_middle_of_a_step_is_told_so():
     assert forked(lambda: agent.learn(10).steps) == 20
 
 
-def test_a_child_goes_on_with_new_atari_games_and_can_drop_the_old():
+def test_a_child_is_told_how_to_get_new_atari_games_and_can_drop_the_old():
     agents = [swiftq.Agent("ALE/Pong-v5", convs=["2x8/8"], net_arch=[4], buffer_size=100, n_envs=2)]
     agents[0].learn(10)
-    assert forked(lambda: agents.pop().learn(10).steps) == 20
+    assert "`copy.deepcopy(agent)`" in forked(lambda: agents[0].learn(10))
+    assert forked(lambda: copy.deepcopy(agents[0]).learn(10).steps) == 20
     assert forked(agents.clear) is None
     assert agents[0].learn(10).steps == 20
 

@@ -40,6 +40,8 @@ class Game(Source):
     """One game under the standard preprocessing."""
 
     observation_space = FRAME
+    # The process that holds the games that train.
+    _process: int | None = None
 
     def __init__(self, name: str, spec: EnvSpec) -> None:
         if spec.kwargs["frameskip"] not in (1, FRAME_SKIP):
@@ -49,7 +51,6 @@ class Game(Source):
             )
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.name, self._frames = name, spec.kwargs["max_num_frames_per_episode"]
-        self._process = os.getpid()
         self.sticky_actions = float(spec.kwargs["repeat_action_probability"])
         self.time_limit = self._frames // FRAME_SKIP
         self._settings = {
@@ -87,12 +88,17 @@ class Game(Source):
         env = Emulator(settings, drawn=purpose == "watch")
         opened = Vector(env, None)
         opened.emulator, opened.time_limit = True, limit
+        if purpose == "train":
+            self._process = os.getpid()
         return opened
 
     def resume(self) -> bool:
-        # The games do not outlive a fork.
-        before, self._process = self._process, os.getpid()
-        return before != self._process
+        if self._process not in (None, os.getpid()):
+            raise RuntimeError(
+                "this process was forked, and the threads of the agent's Atari games belong to its "
+                "parent; go on with `copy.deepcopy(agent)`, which starts new games"
+            )
+        return False
 
 
 class Emulator(VectorEnv[Any, Any, Any]):
@@ -115,10 +121,9 @@ class Emulator(VectorEnv[Any, Any, Any]):
         self._under_way = False
 
     def abandon(self) -> None:
-        """Gives up games whose threads were lost in a fork. The next `reset` makes new ones."""
+        """Gives up games whose threads were lost in a fork."""
         # Freeing them would wait for those threads, so they are never freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._games))
-        self._under_way = True
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         # After Ctrl-C there is no telling whether a step is still to be received.
