@@ -20,16 +20,13 @@ def main() -> int:
             return run_command(sys.argv[1:])
     except Stopped:
         return INTERRUPTED
-
-
-def stop_on_signals() -> None:
-    """Makes Ctrl-C and SIGTERM stop the work, even in the middle of an environment's step."""
-
-    def stop(*_: object) -> None:
-        raise Stopped
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    finally:
+        # Python would exit with status 120 over text that a closed terminal can no longer take.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def own_process() -> tuple[list[str], dict[str, str]]:

@@ -205,6 +205,7 @@ def resume(
 ) -> Agent:
     """Continues from a checkpoint, on `env` or on the environment that it names."""
 
+def keep_raised(error: BaseException) -> None: ...
 def run_command(arguments: list[str]) -> int: ...
 def run_comparison(
     envs: list[str],

@@ -17,6 +17,7 @@ use crate::learn;
 use crate::lock::Lock;
 use crate::mdp::Mdp;
 use crate::policy::{self, Player, Policy};
+use crate::signals::Keeping;
 
 /// Learns to act in an environment.
 ///
@@ -179,6 +180,7 @@ impl Agent {
         if callback.is_some_and(|callback| !callback.is_callable()) {
             return Err(PyTypeError::new_err("`callback` must be a function of the agent").into());
         }
+        let _signals = Keeping::start(this.py())?;
         learn::learn(&this, convert::count(steps, "steps")?, callback, progress)?;
         Ok(this)
     }
@@ -249,6 +251,7 @@ impl Agent {
             return self.policy(py)?.evaluate(py, episodes, env, seed, epsilon, max_steps);
         }
         let evaluator = policy::evaluator(episodes, seed, epsilon, max_steps)?;
+        let _signals = Keeping::start(py)?;
         let scores = self.detached(py, |agent| agent.evaluate_with(&evaluator))?;
         policy::evaluation(py, &scores, max_steps.is_some())
     }

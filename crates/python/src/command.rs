@@ -32,7 +32,7 @@ impl Host for Interpreter {
         // Where a handler is not allowed, the signal is a kill, which a run folder survives.
         if self.owns_signals {
             let _ = Python::attach(|py| {
-                py.import("swiftq._command")?.call_method0("stop_on_signals").map(drop)
+                py.import("swiftq._signals")?.call_method0("stop_on_signals").map(drop)
             });
         }
         let asked = AtomicBool::new(false);

@@ -10,6 +10,7 @@ use swiftq::Event;
 
 use crate::agent::Agent;
 use crate::error::{Failure, FindingWarning, Result};
+use crate::signals;
 
 /// A thread that never lets go of the GIL is made to after 5 ms.
 const CONTENDED: Duration = Duration::from_millis(4);
@@ -18,7 +19,8 @@ const SLICES_HELD: u32 = 10;
 
 /// Lets Python's signal handlers run, which is how Ctrl-C arrives.
 pub(crate) fn check_signals() -> swiftq::Result<()> {
-    Ok(Python::attach(|py| py.check_signals()).map_err(Failure::Python)?)
+    Ok(Python::attach(|py| py.check_signals().and(signals::raise_kept()))
+        .map_err(Failure::Python)?)
 }
 
 pub(crate) fn warn(py: Python<'_>, text: &str) -> PyResult<()> {

@@ -11,6 +11,7 @@ mod learn;
 mod lock;
 mod mdp;
 mod policy;
+mod signals;
 
 use pyo3::prelude::*;
 
@@ -29,6 +30,7 @@ fn _swiftq(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(policy::load, module)?)?;
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
     module.add_function(wrap_pyfunction!(compare::run_comparison, module)?)?;
+    module.add_function(wrap_pyfunction!(signals::keep_raised, module)?)?;
     module.add("InputError", py.get_type::<error::InputError>())?;
     module.add("EnvOutputError", py.get_type::<error::EnvOutputError>())?;
     module.add("DivergedError", py.get_type::<error::DivergedError>())?;

@@ -14,6 +14,7 @@ use crate::convert::{self, Codec};
 use crate::error::{Result, refuse};
 use crate::gym::Environment;
 use crate::learn::check_signals;
+use crate::signals::Keeping;
 
 /// An observation of more numbers than this is worth letting go of the GIL for.
 const LARGE: usize = 2048;
@@ -272,6 +273,7 @@ impl Policy {
         let Some(Environment { source, .. }) = env else {
             refuse!("this policy learned on an environment that has no name; pass it as `env`");
         };
+        let _signals = Keeping::start(py)?;
         evaluation(py, &py.detach(|| evaluator.run(&self.policy, source))?, max_steps.is_some())
     }
 

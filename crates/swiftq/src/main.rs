@@ -15,7 +15,7 @@ impl Host for Terminal {
     /// Until a subcommand asks for this, it has nothing to save, and a signal simply ends it.
     fn interrupt(&self) -> Interrupt {
         let asked = Arc::new(AtomicBool::new(false));
-        for signal in [consts::SIGINT, consts::SIGTERM] {
+        for signal in [consts::SIGINT, consts::SIGTERM].into_iter().chain(hang_up()) {
             // Where a handler is not allowed, the signal is a kill, which a run folder survives.
             let _ = flag::register(signal, Arc::clone(&asked));
         }
@@ -23,6 +23,24 @@ impl Host for Terminal {
             move || if asked.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) },
         )
     }
+}
+
+/// The signal of a closed terminal, unless `nohup` has asked for it to be ignored.
+#[cfg(unix)]
+fn hang_up() -> Option<i32> {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = match mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()) {
+        Some(mask) => mask & (1 << (consts::SIGHUP - 1)) != 0,
+        // Only Linux says. Elsewhere, the sign is that `nohup` takes all output off the terminal.
+        None => !std::io::IsTerminal::is_terminal(&std::io::stderr()),
+    };
+    (!ignored).then_some(consts::SIGHUP)
+}
+
+#[cfg(not(unix))]
+fn hang_up() -> Option<i32> {
+    None
 }
 
 fn main() -> ExitCode {

@@ -139,7 +139,10 @@ impl EnvSource for Gymnasium {
 /// Runs Python code for the library, which holds no GIL.
 #[inline]
 fn attach<T>(work: impl FnOnce(Python<'_>) -> Result<T>) -> swiftq::Result<T> {
-    Ok(Python::attach(work)?)
+    let result = Python::attach(work);
+    // A step in which the environment swallowed a signal may be half made, so it is dropped.
+    crate::signals::raise_kept().map_err(crate::error::Failure::Python)?;
+    Ok(result?)
 }
 
 /// What both kinds of lanes have.

@@ -1,4 +1,4 @@
-//! Writing to the terminal. A closed pipe is not an error: the reader has seen enough.
+//! Writing to the terminal. A closed pipe or terminal is not an error: the reader has seen enough.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -11,9 +11,25 @@ use crate::{Error, Protocol, Result};
 pub(super) fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     match writeln!(out, "{text}").and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe || is_hung_up(&error) => Ok(()),
         written => written.map_err(Error::io("write", Path::new("the standard output"))),
     }
+}
+
+/// Whether standard output is a terminal that has been closed. From a disk, the same error is real.
+#[cfg(unix)]
+fn is_hung_up(error: &io::Error) -> bool {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileTypeExt;
+    const EIO: i32 = 5;
+    let file = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
+    error.raw_os_error() == Some(EIO)
+        && file.and_then(|file| file.metadata()).is_ok_and(|file| file.file_type().is_char_device())
+}
+
+#[cfg(not(unix))]
+fn is_hung_up(_: &io::Error) -> bool {
+    false
 }
 
 /// Writes a line to standard error.

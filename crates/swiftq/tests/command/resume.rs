@@ -26,7 +26,7 @@ fn a_killed_run_ends_as_an_unbroken_one() {
 #[cfg(unix)]
 #[test]
 fn a_signal_saves_the_run() {
-    for signal in ["INT", "TERM"] {
+    for signal in ["INT", "TERM", "HUP"] {
         let desk = Desk::new();
         let running = desk.spawn(&format!("train cartpole --steps 1e12 --learning-starts 0 --log-interval 500 --out run --json {TINY}"));
         wait_until(|| rows_in(&desk.path("run")) > 0);
