@@ -76,13 +76,20 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-/// The name most like `name`, for "did you mean".
-pub(crate) fn nearest<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.chars().take(100).collect::<String>().to_lowercase();
-    let likeness = |other: &str| {
-        // As `lr` does for `learning_rate`.
-        let abbreviates = other.split('_').filter_map(|word| word.chars().next()).eq(name.chars());
-        strsim::jaro_winkler(&name, other) + f64::from(abbreviates)
+/// "; the nearest is `x`" if `name` could be a slip for one of `names`, and otherwise nothing.
+pub(crate) fn suggestion<'a>(name: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let plain = |text: &str| -> String {
+        text.chars().filter(|c| c.is_alphanumeric()).take(100).collect::<String>().to_lowercase()
     };
-    names.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let name = plain(name);
+    let slips = |known: &'a str| {
+        let other = plain(known);
+        let slips = strsim::osa_distance(&name, &other);
+        let mistyped = slips <= (other.len() + 1) / 4;
+        let cut_short =
+            name.len() >= 4 && 2 * name.len() >= other.len() && other.starts_with(&name);
+        (mistyped || cut_short).then_some((slips, known))
+    };
+    let nearest = names.into_iter().filter_map(slips).min_by_key(|&(slips, _)| slips);
+    nearest.map(|(_, known)| format!("; the nearest is `{known}`")).unwrap_or_default()
 }

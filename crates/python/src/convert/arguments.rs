@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use serde::Serialize;
 use swiftq::Options;
-use swiftq::options::{Value, parse_count};
+use swiftq::options::{Value, count_doubt, parse_count};
 
 use super::describe;
 use super::observations::is_sequence;
@@ -47,9 +47,11 @@ fn value(given: &Bound<'_, PyAny>) -> Value {
 
 /// A count written as `100_000`, `1e5` or `"100k"`.
 pub(crate) fn count(given: &Bound<'_, PyAny>, name: &str) -> Result<u64> {
-    match parse_count(&given.to_string()) {
-        Some(count) => Ok(count),
-        None => refuse!("`{name}` must be a whole number, 0 or more, not {}", describe(given)),
+    let text = given.to_string();
+    match parse_count(&text).ok_or_else(|| count_doubt(&text)) {
+        Ok(count) => Ok(count),
+        Err(Some(doubt)) => refuse!("in `{name}`, {doubt}"),
+        Err(None) => refuse!("`{name}` must be a whole number, 0 or more, not {}", describe(given)),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::env::EnvSource;
 use crate::error::refuse;
 use crate::folder::{Record, Status, Summary};
 use crate::host::{quote, recorded_env};
-use crate::options::parse_count;
+use crate::options::{count_doubt, parse_count};
 use crate::{Policy, Result};
 
 /// `--NAME VALUE`, read with [`text`].
@@ -26,7 +26,8 @@ pub(super) fn path_flag(name: &'static str, value: &'static str, help: &'static 
 /// `--NAME N`, a `u64` that can be written like any other count.
 pub(super) fn count_flag(name: &'static str, help: &'static str) -> Arg {
     let count = |text: &str| {
-        parse_count(text).ok_or("give a whole number from 0 up, such as 100, 1e5 or 100k")
+        let usual = "give a whole number from 0 up, such as 100, 1e5 or 100k";
+        parse_count(text).ok_or_else(|| count_doubt(text).unwrap_or(usual.into()))
     };
     flag(name, "N", help).allow_negative_numbers(true).value_parser(count)
 }

@@ -10,7 +10,7 @@ use super::{Host, arguments, flags};
 use crate::compare::{Comparison, Experiment, Group, Variant};
 use crate::error::refuse;
 use crate::host::quote;
-use crate::options::{Value, canonical};
+use crate::options::{Value, ambiguity, canonical};
 use crate::stats::Estimate;
 use crate::{Error, Result, report};
 
@@ -116,13 +116,17 @@ fn parse_axis(text: &str) -> Result<(&str, Vec<Value>)> {
     let Some((name, values)) = text.split_once('=') else {
         refuse!("--vary takes an option and its values, as in `gamma=0.9,0.99`, not `{text}`")
     };
+    if let Some(doubt) = ambiguity::list_doubt(values, false) {
+        refuse!("in `--vary {name}`, {doubt}");
+    }
     let mut depth = 0;
     let between_values = |c| {
         depth += i32::from(c == '[') - i32::from(c == ']');
         c == ',' && depth == 0
     };
     let values = values.split(between_values).map(str::trim).filter(|value| !value.is_empty());
-    Ok((name, values.map(|value| value.parse().unwrap_or_else(|_| value.into())).collect()))
+    let read = |text: &str| text.parse().ok().filter(|_| !text.ends_with(".000"));
+    Ok((name, values.map(|value| read(value).unwrap_or_else(|| value.into())).collect()))
 }
 
 fn show(comparison: &Comparison) -> Result<()> {

@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, ArgMatches};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgMatches, Command};
 
 use super::arguments;
-use crate::options::{OptionInfo, SCHEMA, Value};
+use crate::error::suggestion;
+use crate::options::{OptionInfo, SCHEMA, Value, canonical, foreign};
 use crate::{Options, Result};
 
 /// Each heading in `--help`, after the first option of the schema that comes under it.
@@ -81,6 +83,25 @@ pub(super) fn given(matches: &ArgMatches) -> Result<Options> {
 pub(super) fn over_config(matches: &ArgMatches) -> Result<Options> {
     let config = arguments::path(matches, "config").map(Options::load).transpose()?;
     Ok(config.unwrap_or_default().merge(&given(matches)?))
+}
+
+/// Says what to use in place of a flag that `subcommand` lacks, if that is what `error` is about.
+pub(super) fn explain_unknown(error: &clap::Error, subcommand: &Command) -> Option<String> {
+    let given = error.get(ContextKind::InvalidArg)?.to_string();
+    let name = given.strip_prefix("--").filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
+    let flag_of = |arg: &Arg| Some(format!("--{}", arg.get_long()?));
+    let flags: Vec<_> = subcommand.get_arguments().filter_map(flag_of).collect();
+    let as_flag = |word: &str| {
+        let flag = format!("--{}", word.replace('_', "-"));
+        if flags.contains(&flag) { flag } else { word.to_owned() }
+    };
+    let takes_options = flags.contains(&"--gamma".into());
+    let cure = match foreign::cure_for_name(&canonical(name)).filter(|_| takes_options) {
+        Some(cure) => format!("; {}", cure.split('`').map(as_flag).collect::<Vec<_>>().join("`")),
+        None => suggestion(name, flags.iter().map(String::as_str)),
+    };
+    let subcommand = subcommand.get_name();
+    Some(format!("there is no flag `{given}`{cure}. `swiftq {subcommand} --help` lists the flags"))
 }
 
 /// Reads `--n_steps` as `--n-steps`, and `--double false` as `--double=false`. A switch takes no

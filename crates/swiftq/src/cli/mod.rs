@@ -44,7 +44,7 @@ const BAD_INPUT: u8 = 2;
 const INTERRUPTED: u8 = 130;
 
 /// Runs the command on `args`, which do not include the program's name. Gives its exit status: 0, 1
-/// for a failed run, 2 for bad input, or 130 after Ctrl-C.
+/// for a failed run, 2 for bad input, or 130 after a signal to stop.
 pub fn run(args: Vec<OsString>, host: &dyn Host) -> u8 {
     let subcommands: Vec<_> = SUBCOMMANDS.iter().map(|(command, _)| command()).collect();
     let names: Vec<_> = subcommands.iter().map(|command| command.get_name().to_owned()).collect();
@@ -57,11 +57,16 @@ pub fn run(args: Vec<OsString>, host: &dyn Host) -> u8 {
         .arg_required_else_help(true)
         .subcommand_required(true)
         .subcommands(subcommands);
-    let args = std::iter::once("swiftq".into()).chain(flags::normalise(args));
-    let matches = match command.try_get_matches_from(args) {
+    let args = flags::normalise(args);
+    let words = std::iter::once("swiftq".into()).chain(args.iter().cloned());
+    let matches = match command.clone().try_get_matches_from(words) {
         Ok(matches) => matches,
         Err(message) => {
-            let _ = message.print();
+            let subcommand = args.first().and_then(|name| command.find_subcommand(name));
+            match subcommand.and_then(|subcommand| flags::explain_unknown(&message, subcommand)) {
+                Some(reason) => output::note(&format!("error: {reason}")),
+                None => drop(message.print()),
+            }
             return if message.use_stderr() { BAD_INPUT } else { 0 };
         }
     };

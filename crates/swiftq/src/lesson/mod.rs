@@ -19,7 +19,7 @@ mod walk;
 pub(crate) use lab::Lab;
 
 use crate::Result;
-use crate::error::{nearest, refuse};
+use crate::error::{refuse, suggestion};
 use crate::report::page::Page;
 
 pub(crate) struct Lesson {
@@ -46,11 +46,8 @@ impl Lesson {
     pub(crate) fn find(name: &str) -> Result<&'static Self> {
         let wanted = name.trim().to_lowercase().replace('_', "-");
         let Some(lesson) = LESSONS.iter().find(|lesson| lesson.name == wanted) else {
-            let nearest =
-                nearest(name, LESSONS.iter().map(|lesson| lesson.name)).unwrap_or_default();
-            refuse!(
-                "there is no lesson `{name}`; the nearest is `{nearest}`, and `swiftq lesson` lists them"
-            )
+            let nearest = suggestion(name, LESSONS.iter().map(|lesson| lesson.name));
+            refuse!("there is no lesson `{name}`{nearest}; `swiftq lesson` lists them")
         };
         Ok(lesson)
     }

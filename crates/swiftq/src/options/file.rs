@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use toml::{Spanned, Value};
+use toml_parser::lexer::{Token, TokenKind};
 
 use super::resolve::Situation;
-use super::{Options, SCHEMA, Settings, canonical};
+use super::{Options, SCHEMA, Settings, canonical, foreign};
 use crate::env::EnvSpec;
 use crate::error::refuse;
 use crate::{Error, Result, storage};
@@ -24,7 +25,7 @@ impl Options {
 
     /// Reads the text of a config file.
     pub fn parse(text: &str) -> Result<Self> {
-        let text: String = text.lines().map(|line| quote_bare_value(line) + "\n").collect();
+        let text = quote_bare_values(&text.replace("\r\n", "\n"));
         let line_of =
             |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
@@ -64,7 +65,9 @@ impl Options {
 
     fn set_from_file(&mut self, name: &str, value: Value) -> Result<()> {
         match (name, value) {
-            (_, Value::Table(_)) => refuse!("a config file has no sections; remove `[{name}]`"),
+            (_, Value::Table(_)) if foreign::cure_for_name(name).is_none() => {
+                refuse!("a config file has no sections; remove `[{name}]`")
+            }
             ("env", Value::String(env)) => self.env = Some(env),
             ("env", value) => refuse!("`env` must be a name, not {value}"),
             ("map", Value::String(map)) => self.map = Some(map),
@@ -79,18 +82,35 @@ fn lines(entries: impl IntoIterator<Item = (&'static str, Value)>) -> String {
     entries.into_iter().map(|(name, value)| format!("{name} = {value}\n")).collect()
 }
 
-/// Lets a file hold what a flag can, such as `100k` or `dqn`, where TOML would want quotes.
-fn quote_bare_value(line: &str) -> String {
-    let code = line.split('#').next().unwrap_or(line);
-    let bare = |c: char| c.is_alphanumeric() || "_-./:, ".contains(c);
-    match code.split_once('=').map(|(key, value)| (key, value.trim())) {
-        Some((key, value))
-            if !value.is_empty() && value.chars().all(bare) && value.parse::<Value>().is_err() =>
-        {
-            format!("{key}= \"{value}\"")
+/// Lets a file hold what a flag can, such as `100k` or `dqn`, where TOML would want quotes. TOML's own
+/// lexer finds the values, so the insides of strings and comments are never touched.
+fn quote_bare_values(text: &str) -> String {
+    let tokens = toml_parser::Source::new(text).lex().into_vec();
+    let ends_value = |token: &Token| {
+        matches!(token.kind(), TokenKind::Newline | TokenKind::Comment | TokenKind::Eof)
+    };
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for line in tokens.split(ends_value) {
+        let value = line.splitn(2, |token| token.kind() == TokenKind::Equals).nth(1);
+        let Some(value @ ([first, .., last] | [first @ last])) = value else { continue };
+        let (start, end) = (first.span().start(), last.span().end());
+        if is_bare(value, text[start..end].trim()) {
+            quoted += &format!("{}{}", &text[copied..start], Value::from(text[start..end].trim()));
+            copied = end;
         }
-        _ => line.to_owned(),
     }
+    quoted + &text[copied..]
+}
+
+/// Whether these tokens, whose text is `value`, are a whole value that is not TOML.
+fn is_bare(tokens: &[Token], value: &str) -> bool {
+    let count = |kind| tokens.iter().filter(|token| token.kind() == kind).count();
+    let is_open = count(TokenKind::LeftSquareBracket) != count(TokenKind::RightSquareBracket)
+        || count(TokenKind::LeftCurlyBracket) > 0;
+    let has_string = tokens.iter().any(|token| token.kind().encoding().is_some());
+    // TOML would read `100.000` as a hundred, and hide that it may mean a hundred thousand.
+    let is_toml = value.parse::<Value>().is_ok() && !value.ends_with(".000");
+    !(value.is_empty() || is_open || has_string || is_toml)
 }
 
 impl Settings {

@@ -3,7 +3,9 @@
 //! [`Options`] override a preset, or the recipe that swiftq chooses where none is named. The
 //! result is a [`Settings`], which has a value for everything.
 
+pub(crate) mod ambiguity;
 mod file;
+pub(crate) mod foreign;
 pub(crate) mod plan;
 mod presets;
 mod recipe;
@@ -13,6 +15,7 @@ mod value;
 
 use std::collections::BTreeMap;
 
+pub use ambiguity::count_doubt;
 pub use presets::{PRESETS, Preset};
 pub(crate) use resolve::Budget;
 pub use schema::{OptionInfo, SCHEMA, Settings};
@@ -22,7 +25,7 @@ pub use value::{
     Unit, parse_count,
 };
 
-use crate::error::{nearest, refuse};
+use crate::error::{refuse, suggestion};
 use crate::{Error, Result};
 
 /// The options that a user has set. Everything else comes from the preset or is chosen.
@@ -63,12 +66,25 @@ impl Options {
         }
         let Some(option) = SCHEMA.iter().find(|option| option.name == name) else {
             let names = SCHEMA.iter().map(|option| option.name).chain(["preset"]);
-            refuse!(
-                "there is no option `{name}`; the nearest is `{}`",
-                nearest(&name, names).unwrap_or_default()
-            );
+            let cure = match (foreign::cure_for_name(&name), suggestion(&name, names)) {
+                (Some(cure), _) => format!("; {cure}"),
+                (None, nearest) if !nearest.is_empty() => nearest,
+                _ => "; `swiftq train --help` lists them".into(),
+            };
+            refuse!("there is no option `{name}`{cure}");
         };
-        option.set(&mut Settings::neutral(), &value).map_err(Error::Input)?;
+        let doubt = value.as_str().and_then(|text| match option.neutral() {
+            Value::Integer(_) => count_doubt(text),
+            Value::Array(_) => ambiguity::list_doubt(text, true),
+            _ => None,
+        });
+        if let Some(doubt) = doubt {
+            refuse!("in `{name}`, {doubt}");
+        }
+        option.set(&mut Settings::neutral(), &value).map_err(|reason| {
+            let cure = foreign::cure_for_value(&name, &value.to_string());
+            Error::Input(reason + &cure.map(|cure| format!("; {cure}")).unwrap_or_default())
+        })?;
         self.values.insert(option.name, value);
         Ok(())
     }

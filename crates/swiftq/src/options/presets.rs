@@ -1,8 +1,8 @@
 //! The named algorithms.
 
-use super::Options;
+use super::{Options, foreign};
 use crate::Result;
-use crate::error::{nearest, refuse};
+use crate::error::{refuse, suggestion};
 
 /// A named algorithm: a small file of options.
 #[derive(Debug)]
@@ -54,10 +54,9 @@ pub(super) fn find(name: &str) -> Result<Option<&'static Preset>> {
     let preset = PRESETS.iter().find(|preset| preset.name == wanted);
     if preset.is_none() && wanted != "default" {
         let names = PRESETS.iter().map(|preset| preset.name).chain(["default"]);
-        let nearest = nearest(name, names).unwrap_or_default();
-        refuse!(
-            "there is no preset `{name}`; the nearest is `{nearest}`, and `swiftq list` shows them all"
-        );
+        let cure = foreign::cure_for_value("preset", &wanted).map(|cure| format!("; {cure}"));
+        let cure = cure.unwrap_or_else(|| suggestion(name, names));
+        refuse!("there is no preset `{name}`{cure}; `swiftq list` shows them all");
     }
     Ok(preset)
 }

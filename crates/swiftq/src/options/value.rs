@@ -27,9 +27,14 @@ fn number(value: &Value) -> Option<f64> {
         Value::Integer(number) => *number as f64,
         Value::Float(number) => *number,
         Value::String(text) => {
-            // As an exponent, a suffix is exact: 1.1 * 1000.0 is not 1100.
-            let text = text.trim().to_lowercase().replace('_', "");
-            text.replace('k', "e3").replace('m', "e6").parse().ok()?
+            // As an exponent, a suffix is exact: 1.1 * 1000.0 is not 1100. A small m could also be
+            // minutes or thousandths.
+            text.trim()
+                .replace('_', "")
+                .replace(['k', 'K'], "e3")
+                .replace('M', "e6")
+                .parse()
+                .ok()?
         }
         _ => return None,
     };
@@ -37,6 +42,9 @@ fn number(value: &Value) -> Option<f64> {
 }
 
 fn whole(value: &Value) -> Option<i64> {
+    if value.as_str().and_then(super::count_doubt).is_some() {
+        return None;
+    }
     let exact = value.as_integer().or_else(|| value.as_str()?.trim().parse().ok());
     exact.or_else(|| number(value).filter(|n| n.fract() == 0.0 && n.abs() < 9e15).map(|n| n as i64))
 }

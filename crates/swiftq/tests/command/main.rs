@@ -3,6 +3,7 @@
 
 mod compare;
 mod failures;
+mod options;
 mod resume;
 mod stored;
 mod train;

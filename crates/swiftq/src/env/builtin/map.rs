@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::grid::{Layout, Rules};
 use super::{Cell, Direction, Grid};
-use crate::error::{nearest, refuse};
+use crate::error::{refuse, suggestion};
 use crate::{Error, Result};
 
 const MAX_SIDE: usize = 256;
@@ -78,10 +78,9 @@ impl Map {
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let names = SETTINGS.map(|(name, _)| name);
         let Some(index) = names.iter().position(|known| known.eq_ignore_ascii_case(name)) else {
-            let nearest = nearest(name, names).unwrap_or_default();
             refuse!(
-                "`{name:.40}` is not a setting (the nearest is `{nearest}`); a comment starts with \
-                 `;` or `//`"
+                "`{name:.40}` is not a setting{}; a comment starts with `;` or `//`",
+                suggestion(name, names)
             );
         };
         let name = names[index];

@@ -24,7 +24,7 @@ pub use mountain_car::MountainCar;
 
 use super::single::Factory;
 use super::{Env, EnvSource, EnvSpec, IntoEnvSource};
-use crate::error::{nearest, refuse};
+use crate::error::{refuse, suggestion};
 use crate::{EnvError, Result};
 
 /// Each built-in environment's name, with a line about it.
@@ -102,9 +102,10 @@ impl IntoEnvSource for &str {
         if let Some(source) = find(self)? {
             return Ok(source);
         }
-        let nearest = nearest(self, list().iter().map(|(name, _)| *name)).unwrap_or_default();
+        let unversioned = self.rsplit_once("-v").map_or(self, |(name, _)| name);
+        let nearest = suggestion(unversioned, list().iter().map(|(name, _)| *name));
         refuse!(
-            "`{self}` is not a built-in environment (the nearest is `{nearest}`) or a map file; \
+            "`{self}` is not a built-in environment or a map file{nearest}. \
              Gymnasium ids need swiftq's Python package: run `pip install .` in the source folder, \
              then use the `swiftq` command that it installs"
         )
