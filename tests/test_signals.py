@@ -86,7 +86,7 @@ def test_a_closed_terminal_or_sigterm_saves_the_run(tmp_path, subcommand, stop, 
 
 
 class Swallows(gym.Env):
-    """Gets a signal in its tenth step, and hides it."""
+    """Gets a signal in every tenth step, and hides it."""
 
     observation_space = action_space = gym.spaces.Discrete(2)
 
@@ -99,7 +99,7 @@ class Swallows(gym.Env):
     def step(self, action):
         self.steps += 1
         try:
-            if self.steps == 10:
+            if self.steps % 10 == 0:
                 signal.raise_signal(self.number)
         except BaseException:
             return 0, 1e9, True, False, {}

@@ -22,8 +22,9 @@ def compare(
 ) -> dict[str, Any]:
     """Runs environments x presets x varied options x seeds on every core, as `swiftq compare` does.
 
-    Gives the content of `out/comparison.json`. Runs that `out` holds finished are kept. A failed
-    run gives a warning, and is in the result with its `error`.
+    Gives the content of `out/comparison.json`. Runs that `out` holds finished are kept, unless
+    the environment or swiftq has changed since. A failed run gives a warning, and is in the result
+    with its `error`.
     """
     names = _listed(envs)
     if not all(isinstance(name, str | os.PathLike) for name in names):
@@ -42,8 +43,8 @@ def compare(
     for group in result["groups"]:
         if errors := [run["error"] for run in group["runs"] if run["error"]]:
             warnings.warn(
-                f"{len(errors)} of the runs of {group['variant']} on {group['env']} failed, and "
-                f"are in no statistic. The first: {errors[0]}",
+                f"{len(errors)} of the runs of {group['variant']} on {group['env']} failed, so "
+                f"they count as losses and it has no mean. The first: {errors[0]}",
                 FindingWarning,
                 stacklevel=2,
             )

@@ -38,14 +38,14 @@ def wrap_handlers() -> Callable[[], None]:
     def restore() -> None:
         for number, kept in wrapped.items():
             # A handler that was set in the meantime stays.
-            if signal.getsignal(number) is kept:
-                signal.signal(number, kept.handler)
+            if kept is signal.getsignal(number):
+                signal.signal(number, wrapped[number].handler)
 
     return restore
 
 
 def stop_on_signals() -> None:
-    """Makes Ctrl-C, SIGTERM and a closed terminal stop the command, even in the middle of a step."""
+    """Makes Ctrl-C, SIGTERM and a closed terminal stop the command, even during a step."""
 
     def stop(number: int, _: FrameType | None) -> None:
         if number == HANG_UP:

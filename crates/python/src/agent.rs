@@ -170,13 +170,16 @@ impl Agent {
     ///
     /// `callback(agent)` is called after each row of `metrics`, and stops the run by returning
     /// False. `progress` shows a bar; by default only a notebook gets one.
-    #[pyo3(signature = (steps, callback=None, progress=None))]
+    #[pyo3(signature = (steps=None, callback=None, progress=None, **others))]
     fn learn<'py>(
         this: Bound<'py, Self>,
-        steps: &Bound<'py, PyAny>,
+        steps: Option<Bound<'py, PyAny>>,
         callback: Option<&Bound<'py, PyAny>>,
         progress: Option<bool>,
+        others: Option<&Bound<'py, PyDict>>,
     ) -> Result<Bound<'py, Self>> {
+        convert::refuse_keywords("learn", others)?;
+        let steps = &steps.unwrap_or_else(|| this.py().None().into_bound(this.py()));
         if callback.is_some_and(|callback| !callback.is_callable()) {
             return Err(PyTypeError::new_err("`callback` must be a function of the agent").into());
         }

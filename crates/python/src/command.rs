@@ -10,7 +10,7 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use swiftq::Error;
-use swiftq::cli::{self, Files, Host};
+use swiftq::cli::{self, Files, Host, Origin};
 use swiftq::env::EnvSource;
 use swiftq::run::Interrupt;
 
@@ -26,6 +26,14 @@ pub(crate) struct Interpreter {
 impl Host for Interpreter {
     fn env(&self, id: &str) -> swiftq::Result<Arc<dyn EnvSource>> {
         Ok(Python::attach(|py| Environment::from_id(py, id, true))?.source)
+    }
+
+    fn origin(&self, id: &str) -> swiftq::Result<Origin> {
+        let found = Python::attach(|py| {
+            py.import("swiftq._origin")?.call_method1("origin", (id,))?.extract()
+        });
+        let (digest, code) = found.map_err(Failure::Python)?;
+        Ok(Origin { digest, code })
     }
 
     fn interrupt(&self) -> Interrupt {

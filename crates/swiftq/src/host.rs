@@ -1,6 +1,6 @@
 //! What the command needs from the program that it runs in, and how names become environments.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -12,6 +12,15 @@ use crate::{Error, Options, Result};
 /// The files of a run folder: each one's path inside it, with `/` between parts, and its content.
 pub type Files = Vec<(String, Vec<u8>)>;
 
+/// What one of a host's environments is made from.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// Any text that changes when the environment's code, arguments or data do.
+    pub digest: String,
+    /// Files that each run reads anew, and so must not change while a comparison goes on.
+    pub code: Vec<PathBuf>,
+}
+
 /// The program that the command runs in. The defaults give the built-in environments and no more.
 ///
 /// Every method, the [`Interrupt`], and every environment that the host makes, is used only on the
@@ -21,6 +30,14 @@ pub trait Host {
     /// module (`module:Id`) arrives here only if the user typed it.
     fn env(&self, id: &str) -> Result<Arc<dyn EnvSource>> {
         id.into_source()
+    }
+
+    /// What the environment with this id is made from. A comparison keeps earlier runs only while
+    /// this stays the same. The default is the whole program, into which the environment is compiled.
+    fn origin(&self, _id: &str) -> Result<Origin> {
+        let program = std::env::current_exe().and_then(std::fs::read);
+        let program = program.map_err(Error::io("read", Path::new("this program")))?;
+        Ok(Origin { digest: crc32fast::hash(&program).to_string(), code: Vec::new() })
     }
 
     /// Gives [`Error::Interrupted`] once the user has asked to stop.

@@ -1,11 +1,11 @@
 //! Options and counts on their way in, and plain records on their way out.
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use serde::Serialize;
 use swiftq::Options;
-use swiftq::options::{Value, count_doubt, parse_count};
+use swiftq::options::{Value, count_doubt, cure_for_name, parse_count};
 
 use super::describe;
 use super::observations::is_sequence;
@@ -24,6 +24,13 @@ pub(crate) fn options(
         options.set(&name.to_string(), option_value(&given)?)?;
     }
     Ok(options)
+}
+
+/// Refuses any `keywords` that `method` does not take, with the cure for those of other libraries.
+pub(crate) fn refuse_keywords(method: &str, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
+    let Some((name, _)) = keywords.into_iter().flatten().next() else { return Ok(()) };
+    let cure = cure_for_name(&name.to_string()).unwrap_or("options are given to `Agent`");
+    Err(PyTypeError::new_err(format!("`{method}` has no argument `{name}`; {cure}")))
 }
 
 /// The value of one option.

@@ -12,7 +12,7 @@ mod spaces;
 mod tables;
 
 pub(crate) use actions::Actions;
-pub(crate) use arguments::{count, option_value, options, plain};
+pub(crate) use arguments::{count, option_value, options, plain, refuse_keywords};
 pub(crate) use numbers::{array, describe, flag, same_shape, scalar};
 pub(crate) use observations::Layout;
 use pyo3::Python;

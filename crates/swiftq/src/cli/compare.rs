@@ -11,11 +11,8 @@ use crate::compare::{Comparison, Experiment, Group, Variant};
 use crate::error::refuse;
 use crate::host::quote;
 use crate::options::{Value, ambiguity, canonical};
-use crate::stats::Estimate;
+use crate::stats::{self, Estimate};
 use crate::{Error, Result, report};
-
-/// Intervals from fewer seeds than this are too narrow.
-const ENOUGH_SEEDS: usize = 10;
 
 pub(super) fn command() -> Command {
     let envs = Arg::new("envs").value_name("ENV").num_args(1..).required(true);
@@ -72,7 +69,7 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
     match comparison.failed {
         0 => Ok(()),
         failed => Err(Error::Resource(format!(
-            "{failed} of the runs failed, and are in no statistic; the same command tries them again"
+            "{failed} of the runs failed, and count as losses; the same command tries them again"
         ))),
     }
 }
@@ -134,9 +131,7 @@ fn show(comparison: &Comparison) -> Result<()> {
         output::print(&table(groups))?;
     }
     let mut facts = Facts::default();
-    let few = comparison.groups.iter().any(|group| group.scores().len() < ENOUGH_SEEDS);
-    let caution = if few { "; with under 10 seeds they are too narrow" } else { "" };
-    facts.add("Intervals", format!("95% bootstrap over seeds{caution}"));
+    facts.add("Intervals", "95%, over seeds");
     for group in &comparison.groups {
         add_remarks(&mut facts, group);
     }
@@ -150,6 +145,10 @@ fn show(comparison: &Comparison) -> Result<()> {
             duration(comparison.seconds)
         ),
     );
+    if comparison.outdated > 0 {
+        let unused = "from before the environment or swiftq changed, left in place and not used";
+        facts.add("Outdated", format!("{} finished runs {unused}", comparison.outdated));
+    }
     facts.add("Results", comparison.dir.display());
     facts.add("Report", comparison.dir.join(report::FILE_NAME).display());
     facts.print()
@@ -181,7 +180,7 @@ fn table(groups: &[Group]) -> String {
                 .then(|| group.beats_first.map_or("-".into(), |chance| chance.to_string())),
         );
         if group.threshold.is_some() {
-            row.push(format!("{}/{}", group.reached(), group.finished()));
+            row.push(format!("{}/{}", group.reached(), group.runs.len()));
             row.push(group.median_reached.map_or("-".into(), |cost| grouped(cost.steps as u64)));
             row.push(group.median_reached.map_or("-".into(), |cost| duration(cost.seconds)));
         }
@@ -233,6 +232,13 @@ fn add_remarks(facts: &mut Facts, group: &Group) {
     }
     for ((label, _), (text, seeds)) in remarks {
         facts.add(label, format!("{name}, seed {}: {text}", seeds.join(", ")));
+    }
+    if let (None, Some(mean)) = (group.mean, stats::mean(&group.scores())) {
+        let mean = score(mean);
+        facts.add(
+            "No mean",
+            format!("{name}: not every seed has a score. Those that do average {mean}"),
+        );
     }
     if !group.evaluated {
         facts.add(

@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command};
 
 use super::arguments;
 use crate::error::suggestion;
-use crate::options::{OptionInfo, SCHEMA, Value, canonical, foreign};
+use crate::options::{OptionInfo, SCHEMA, Value, canonical, cure_for_name};
 use crate::{Options, Result};
 
 /// Each heading in `--help`, after the first option of the schema that comes under it.
@@ -96,7 +96,7 @@ pub(super) fn explain_unknown(error: &clap::Error, subcommand: &Command) -> Opti
         if flags.contains(&flag) { flag } else { word.to_owned() }
     };
     let takes_options = flags.contains(&"--gamma".into());
-    let cure = match foreign::cure_for_name(&canonical(name)).filter(|_| takes_options) {
+    let cure = match cure_for_name(&canonical(name)).filter(|_| takes_options) {
         Some(cure) => format!("; {}", cure.split('`').map(as_flag).collect::<Vec<_>>().join("`")),
         None => suggestion(name, flags.iter().map(String::as_str)),
     };

@@ -19,7 +19,7 @@ use std::ffi::OsString;
 
 use clap::{ArgMatches, Command};
 
-pub use crate::host::{Builtins, Files, Host};
+pub use crate::host::{Builtins, Files, Host, Origin};
 use crate::{Error, Result};
 
 /// A subcommand's arguments, and its work.

@@ -1,6 +1,7 @@
 //! Where each run lives: `OUT/ENV/VARIANT-DIGEST/seed-N`.
 //!
-//! The digest covers the environment and every setting, so a changed setting gets a new folder.
+//! The first half of the digest covers the spaces and every setting. The second is the run's origin:
+//! the code and data of the environment, and of swiftq. A change to either gets a new folder.
 
 use std::collections::HashMap;
 use std::fs;
@@ -11,7 +12,7 @@ use super::{Experiment, Job, Variant};
 use crate::env::{EnvSource, builtin};
 use crate::error::refuse;
 use crate::folder::{Folder, Record, Status, Summary};
-use crate::host::Host;
+use crate::host::{Host, Origin};
 use crate::memory::{Guard, Memory};
 use crate::options::Settings;
 use crate::options::plan::Plan;
@@ -36,6 +37,10 @@ pub(super) struct Cell {
     pub(super) source: Arc<dyn EnvSource>,
     /// Whether the environment is the host's, and so runs in a process of its own.
     pub(super) hosted: bool,
+    /// How many finished runs have its settings and another origin.
+    pub(super) outdated: usize,
+    /// The files of the environment's code, each with its checksum when the comparison began.
+    code: Arc<[(PathBuf, Option<u32>)]>,
     dir: PathBuf,
 }
 
@@ -56,12 +61,16 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
         let built_in = builtin::find(env)?;
         let hosted = built_in.is_none();
         let source = built_in.map_or_else(|| host.env(env), Ok)?;
+        let Origin { digest: origin, code } =
+            if hosted { host.origin(env)? } else { Origin::default() };
+        let origin = crc32fast::hash(format!("{} {origin}", env!("SWIFTQ_SOURCE")).as_bytes());
+        let code: Arc<[_]> = code.iter().map(|path| (path.clone(), checksum(path))).collect();
         let env_dir = out.join(Folder::name_for(env));
         let existing: Vec<_> = fs::read_dir(&env_dir)
             .into_iter()
             .flatten()
             .flatten()
-            .map(|entry| entry.file_name())
+            .map(|entry| entry.path())
             .collect();
         for variant in &experiment.variants {
             let label = variant.label.clone();
@@ -70,17 +79,23 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
                     Error::Input(reason) => Error::Input(format!("{label} on {env}: {reason}")),
                     other => other,
                 })?;
-            let ending = format!("-{:08x}", digest(&settings, env, &*source));
+            let digest = format!("{:08x}", digest(&settings, env, &*source));
+            let ending = format!("{digest}{origin:08x}");
             if let Some(twin) = labels.insert((index, ending.clone()), label.clone()) {
                 refuse!("`{twin}` and `{label}` have the same settings on {env}; remove one");
             }
             // The same settings may have been run under another label.
-            let known =
-                existing.iter().find(|name| name.to_string_lossy().ends_with(&ending)).cloned();
+            let kin = existing
+                .iter()
+                .filter(|dir| Record::digest_of(dir).is_some_and(|own| own.starts_with(&digest)));
+            let (known, others): (Vec<_>, Vec<_>) =
+                kin.partition(|dir| Record::digest_of(dir) == Some(&ending));
+            let new = || env_dir.join(format!("{}-{ending}", Folder::name_for(&label)));
             cells.push(Cell {
                 env: env.clone(),
-                dir: env_dir
-                    .join(known.unwrap_or_else(|| (Folder::name_for(&label) + &ending).into())),
+                dir: known.first().map_or_else(new, |&dir| dir.clone()),
+                outdated: others.into_iter().map(|dir| finished_runs(dir)).sum(),
+                code: code.clone(),
                 label,
                 threshold: experiment
                     .thresholds
@@ -119,7 +134,24 @@ fn digest(settings: &Settings, env: &str, source: &dyn EnvSource) -> u32 {
     crc32fast::hash(serde_json::json!([env, source.spec(), config]).to_string().as_bytes())
 }
 
+fn checksum(path: &Path) -> Option<u32> {
+    fs::read(path).ok().map(|bytes| crc32fast::hash(&bytes))
+}
+
+fn finished_runs(dir: &Path) -> usize {
+    let runs = fs::read_dir(dir).into_iter().flatten().flatten();
+    let summaries = runs.filter_map(|run| Summary::read(&run.path()).ok()?);
+    summaries.filter(|summary| summary.status == Status::Finished).count()
+}
+
 impl Cell {
+    /// Refuses to start a run from code that is no longer what the other runs had.
+    pub(super) fn check_code(&self) -> Result<(), String> {
+        self.code.iter().find(|(path, sum)| checksum(path) != *sum).map_or(Ok(()), |(path, _)| {
+            Err(format!("{} changed during the comparison; give the command again", path.display()))
+        })
+    }
+
     /// The run of its `nth` seed.
     pub(super) fn slot(&self, nth: u64) -> Slot<'_> {
         let seed = self.settings.seed + nth;

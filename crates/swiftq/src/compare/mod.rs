@@ -102,7 +102,8 @@ impl Experiment {
         }
         ran?;
         let groups = cells.iter().map(|cell| Group::new(cell, self.seeds, &errors)).collect();
-        let comparison = Comparison::new(out, groups, missing.len(), start);
+        let outdated = cells.iter().map(|cell| cell.outdated).sum();
+        let comparison = Comparison::new(out, groups, missing.len(), outdated, start);
         tables::write(&comparison, out)?;
         self.write_report(&comparison)?;
         Ok(comparison)

@@ -80,6 +80,7 @@ fn workers(cores: usize, threads: usize, memory: f64, bytes: f64) -> usize {
 
 fn run_one(slot: &Slot, process: Option<Command>, interrupt: &Interrupt) -> Result<(), String> {
     if let Some(process) = process {
+        slot.cell.check_code()?;
         let ended = run_process(process, slot, interrupt);
         return ended
             .unwrap_or_else(|error| Err(format!("cannot start a process for the run: {error}")));

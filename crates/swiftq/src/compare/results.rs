@@ -10,7 +10,7 @@ use super::layout::{Cell, Slot};
 use crate::Protocol;
 use crate::folder::Record;
 use crate::run::{Finding, Metrics};
-use crate::stats::{Bootstrap, Estimate};
+use crate::stats::{self, Bootstrap, Estimate};
 
 /// Training has reached a threshold once this many of its latest episodes have, on average.
 const WINDOW: u64 = 20;
@@ -30,8 +30,11 @@ pub struct Comparison {
     pub pairs: Vec<Pair>,
     /// How many runs were run this time, and not kept from before.
     pub ran: usize,
-    /// How many runs have failed. They are in no statistic.
+    /// How many runs have failed.
     pub failed: usize,
+    /// How many finished runs of these settings the folder holds from before the environment or
+    /// swiftq changed. They are left as they are, and not used.
+    pub outdated: usize,
     /// The seconds that it took this time.
     pub seconds: f64,
 }
@@ -49,15 +52,15 @@ pub struct Group {
     pub evaluated: bool,
     /// The conditions under which its policies learned and were scored.
     pub protocol: Option<Protocol>,
-    /// The mean of the scores.
+    /// The mean of the scores, if every run has one. The survivors alone would flatter it.
     pub mean: Option<Estimate>,
     /// The mean of their middle half.
     pub interquartile_mean: Option<Estimate>,
-    /// The chance that one of its runs beats one of the first variant's.
+    /// The chance that one of its runs beats one of the first variant's. A failed run loses.
     pub beats_first: Option<Estimate>,
     /// The score that its runs are timed to.
     pub threshold: Option<f64>,
-    /// The median cost of reaching that, or `None` unless more than half of the finished runs did.
+    /// The median cost of reaching that, or `None` unless more than half of its runs did.
     pub median_reached: Option<Reached>,
     /// Its runs, seed by seed.
     pub runs: Vec<Trial>,
@@ -88,6 +91,8 @@ pub struct Trial {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     protocol: Option<Protocol>,
+    #[serde(skip)]
+    returns: Option<[f64; 2]>,
 }
 
 /// The cost of reaching a threshold.
@@ -114,15 +119,21 @@ pub struct Pair {
 }
 
 impl Comparison {
-    pub(super) fn new(dir: &Path, mut groups: Vec<Group>, ran: usize, start: Instant) -> Self {
+    pub(super) fn new(
+        dir: &Path,
+        mut groups: Vec<Group>,
+        ran: usize,
+        outdated: usize,
+        start: Instant,
+    ) -> Self {
         let mut pairs = Vec::new();
         for variants in groups.chunk_by_mut(|a, b| a.env == b.env) {
             for later in 1..variants.len() {
                 let rivals = if variants.len() > MOST_FOR_ALL_PAIRS { 1 } else { later };
                 for earlier in 0..rivals {
                     let (a, b) = (&variants[later], &variants[earlier]);
-                    let chance =
-                        Bootstrap::default().probability_of_improvement(&a.scores(), &b.scores());
+                    let chance = Bootstrap::default()
+                        .probability_of_improvement(&outcomes(&a.runs), &outcomes(&b.runs));
                     let Some(probability) = chance else { continue };
                     pairs.push(Pair {
                         env: a.env.clone(),
@@ -143,6 +154,7 @@ impl Comparison {
             pairs,
             ran,
             failed,
+            outdated,
             seconds: start.elapsed().as_secs_f64(),
         }
     }
@@ -152,10 +164,10 @@ impl Group {
     /// `errors` says why the runs in some folders failed this time.
     pub(super) fn new(cell: &Cell, seeds: u64, errors: &HashMap<PathBuf, String>) -> Self {
         let runs: Vec<_> = (0..seeds).map(|nth| Trial::new(&cell.slot(nth), errors)).collect();
-        let scores: Vec<_> = runs.iter().filter_map(|run| run.score).collect();
-        let finished = || runs.iter().filter(|run| run.error.is_none());
+        let (scores, bootstrap) = (outcomes(&runs), Bootstrap::default());
+        let possible = stats::range(runs.iter().filter_map(|run| run.returns).flatten());
         let median_of = |cost: fn(Reached) -> f64| {
-            median(finished().map(|run| run.reached.map(cost)).collect())
+            median(runs.iter().map(|run| run.reached.map(cost)).collect())
         };
         let medians = median_of(|cost| cost.steps).zip(median_of(|cost| cost.seconds));
         Self {
@@ -163,8 +175,8 @@ impl Group {
             variant: cell.label.clone(),
             evaluated: cell.settings.eval_episodes > 0,
             protocol: runs.iter().find_map(|run| run.protocol),
-            mean: Bootstrap::default().mean(&scores),
-            interquartile_mean: Bootstrap::default().interquartile_mean(&scores),
+            mean: bootstrap.mean_within(&scores, possible),
+            interquartile_mean: bootstrap.interquartile_mean_within(&scores, possible),
             beats_first: None,
             threshold: cell.threshold,
             median_reached: medians.map(|(steps, seconds)| Reached { steps, seconds }),
@@ -172,7 +184,7 @@ impl Group {
         }
     }
 
-    /// The scores that its statistics come from.
+    /// The scores of those of its runs that have one.
     pub fn scores(&self) -> Vec<f64> {
         self.runs.iter().filter_map(|run| run.score).collect()
     }
@@ -201,6 +213,7 @@ impl Trial {
         match (&record, summary) {
             (Ok(record), Some(summary)) if record.finished() => {
                 trial.score = summary.eval_mean.or(summary.recent_return);
+                trial.returns = record.range_of_returns();
                 trial.capped = record.evaluation().map_or(0, |evaluation| evaluation.capped);
                 trial.reached =
                     slot.cell.threshold.and_then(|threshold| reached(&record.metrics, threshold));
@@ -214,6 +227,12 @@ impl Trial {
         }
         trial
     }
+}
+
+/// Each run's score. One that finished with none can be ranked nowhere, and so allows no statistic.
+fn outcomes(runs: &[Trial]) -> Vec<f64> {
+    let missing = |run: &Trial| if run.error.is_some() { stats::FAILED } else { f64::NAN };
+    runs.iter().map(|run| run.score.unwrap_or(missing(run))).collect()
 }
 
 /// The first row whose evaluation reaches `threshold` or, in a run with no evaluations along the

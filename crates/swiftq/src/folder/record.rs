@@ -76,6 +76,21 @@ impl Record {
         self.summary.as_ref()?.evaluation.as_ref()
     }
 
+    /// The digest that ends the name of a comparison's folder of seeds. It has 16 digits, or 8 in
+    /// folders that record no origin.
+    pub(crate) fn digest_of(seeds: &Path) -> Option<&str> {
+        let (_, digest) = seeds.file_name()?.to_str()?.rsplit_once('-')?;
+        let is_hex = digest.bytes().all(|digit| digit.is_ascii_hexdigit());
+        (is_hex && matches!(digest.len(), 8 | 16)).then_some(digest)
+    }
+
+    /// The lowest and highest returns among those that it recorded, from training and evaluation.
+    pub(crate) fn range_of_returns(&self) -> Option<[f64; 2]> {
+        let training = self.metrics.iter().filter_map(|row| row.episode_return);
+        let last = self.evaluation().into_iter().flat_map(|last| last.returns.iter().copied());
+        crate::stats::range(training.chain(last))
+    }
+
     /// The shell command that repeats the run.
     pub fn command(&self) -> String {
         let env = self.env.iter().filter(|_| self.imports_module);

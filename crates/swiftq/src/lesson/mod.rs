@@ -54,12 +54,10 @@ impl Lesson {
 
     pub(crate) fn run(&self, lab: &Lab) -> Result<Page> {
         let (first, last) = (lab.seeds.start, lab.seeds.end - 1);
-        let caution =
-            if last - first < 9 { " With under ten seeds they are too narrow." } else { "" };
         let mut page = Page::new(
             self.title,
             format!(
-                "Seeds {first} to {last}. Brackets and bands are 95% bootstrap intervals over them.{caution}"
+                "Seeds {first} to {last}. Brackets and bands are 95% bootstrap intervals over them."
             ),
         );
         (self.teach)(lab, &mut page)?;

@@ -10,6 +10,7 @@ use crate::env::builtin::{Board, Boards};
 use crate::report::draw::Whiskers;
 use crate::report::page::Page;
 use crate::report::text::count;
+use crate::stats::Bootstrap;
 use crate::{Agent, Result, Rng};
 
 pub(super) const LESSON: Lesson =
@@ -116,8 +117,11 @@ fn correlation(lab: &Lab, page: &mut Page, on_random_boards: &[Tracks<1>]) -> Re
             .last(0)
             .versus(&on_random_boards[1].last(0), "Final wins on random boards"),
     );
-    let rows =
-        names.into_iter().zip(scores.iter().map(|scores| scores.values.as_slice())).collect();
+    let rows = names
+        .into_iter()
+        .zip(&scores)
+        .map(|(name, own)| (name, &own.values[..], Bootstrap::default().mean(&own.values)))
+        .collect();
     let chart =
         Whiskers { title: "Correlation within a batch", x: "mean correlation of two inputs", rows };
     page.figure(

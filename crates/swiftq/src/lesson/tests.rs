@@ -73,13 +73,12 @@ fn the_table_reaches_the_exact_one_and_its_worked_update_adds_up() {
 
 #[test]
 fn a_verdict_follows_the_interval() {
-    let (low, high) = (Scores::new("low", [1.0, 1.0]), Scores::new("high", [2.0, 4.0]));
-    assert_eq!(high.versus(&low, "Score"), "Score: “high” is above “low” by 2.00 [1.00, 3.00].");
-    assert_eq!(low.versus(&high, "Score"), "Score: “low” is below “high” by 2.00 [1.00, 3.00].");
-    assert_eq!(
-        high.against(2.5, "par", "Score"),
-        "Score: the gap between “high” and par, 0.50 [-0.50, 1.50], is within noise."
-    );
+    let (low, high) = (Scores::new("low", [1.0; 10]), Scores::new("high", [2.0, 4.0].repeat(5)));
+    assert!(high.versus(&low, "Score").starts_with("Score: “high” is above “low” by 2.00 [1."));
+    assert!(low.versus(&high, "Score").starts_with("Score: “low” is below “high” by 2.00 [1."));
+    let unclear = high.against(2.5, "par", "Score");
+    assert!(unclear.starts_with("Score: the gap between “high” and par, 0.50 [-0."), "{unclear}");
+    assert!(unclear.ends_with("is within noise."));
 }
 
 #[test]

@@ -150,7 +150,7 @@ const VALUES: &[(&str, &str, &str)] = &[
 ];
 
 /// What to do about an option of this name, if it is a known one from elsewhere.
-pub(crate) fn cure_for_name(name: &str) -> Option<&'static str> {
+pub fn cure_for_name(name: &str) -> Option<&'static str> {
     NAMES.iter().find(|(names, _)| names.split(' ').any(|known| known == name)).map(|found| found.1)
 }
 

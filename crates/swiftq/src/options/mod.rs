@@ -5,7 +5,7 @@
 
 pub(crate) mod ambiguity;
 mod file;
-pub(crate) mod foreign;
+mod foreign;
 pub(crate) mod plan;
 mod presets;
 mod recipe;
@@ -16,6 +16,7 @@ mod value;
 use std::collections::BTreeMap;
 
 pub use ambiguity::count_doubt;
+pub use foreign::cure_for_name;
 pub use presets::{PRESETS, Preset};
 pub(crate) use resolve::Budget;
 pub use schema::{OptionInfo, SCHEMA, Settings};

@@ -12,9 +12,6 @@ use crate::folder::Record;
 use crate::options::Value;
 use crate::stats::{self, Bootstrap};
 
-/// With fewer seeds, a bootstrap interval is well under its stated coverage.
-const FEW_SEEDS: usize = 10;
-
 pub(super) fn page(sorted: &Sorted, command: Option<&str>) -> Page {
     let Sorted { environments, left_out } = sorted;
     let groups = || environments.iter().flat_map(|environment| &environment.groups);
@@ -25,20 +22,14 @@ pub(super) fn page(sorted: &Sorted, command: Option<&str>) -> Page {
     };
     let mut page = Page::new(
         title,
-        format!(
-            "Finished runs: {counted}. Brackets and bands are 95% bootstrap intervals over seeds."
-        ),
+        format!("Finished runs: {counted}. Brackets and bands are 95% intervals over seeds."),
     );
     if !left_out.is_empty() {
         page.note(format!(
-            "Left out of every number and curve: {} of the {} runs. They are listed at the end.",
+            "Left out of the curves and scores: {} of the {} runs. They are listed at the end. One that \
+             failed loses to every other, and leaves its variant with no mean.",
             left_out.len(),
             left_out.len() + counted
-        ));
-    }
-    if groups().any(|group| group.runs.len() < FEW_SEEDS) {
-        page.text(format!(
-            "With fewer than {FEW_SEEDS} seeds, these intervals are too narrow. One seed has none."
         ));
     }
     for (index, environment) in environments.iter().enumerate() {
@@ -72,8 +63,11 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
             .as_ref()
             .and_then(|end| if evaluated { end.eval_mean } else { end.recent_return })
     };
-    let scores: Vec<Vec<_>> =
-        groups.iter().map(|group| group.runs.iter().filter_map(score).collect()).collect();
+    let scores = |group: &Group| {
+        let finished = group.runs.iter().map(|run| score(run).unwrap_or(f64::NAN));
+        finished.chain(vec![stats::FAILED; group.failed]).collect()
+    };
+    let scores: Vec<Vec<_>> = groups.iter().map(scores).collect();
     let x = if evaluated {
         "mean return of the final policy"
     } else {
@@ -81,18 +75,25 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
     };
     let (bootstrap, show) =
         (Bootstrap::default(), |value: Option<_>| value.map_or("-".into(), estimate));
-    let row = |(index, (Group { name, runs }, own)): (usize, (&Group, &Vec<f64>))| {
+    let possible = |group: &Group| {
+        stats::range(group.runs.iter().filter_map(Record::range_of_returns).flatten())
+    };
+    let means =
+        groups.iter().zip(&scores).map(|(group, own)| bootstrap.mean_within(own, possible(group)));
+    let means: Vec<_> = means.collect();
+    let row = |(index, (group, own)): (usize, (&Group, &Vec<f64>))| {
         let seconds: Vec<_> =
-            runs.iter().filter_map(|run| Some(run.summary.as_ref()?.seconds)).collect();
+            group.runs.iter().filter_map(|run| Some(run.summary.as_ref()?.seconds)).collect();
+        let scored = own.iter().filter(|score| score.is_finite()).count();
         vec![
-            name.clone(),
-            if own.len() == runs.len() {
-                own.len().to_string()
+            group.name.clone(),
+            if scored == own.len() {
+                scored.to_string()
             } else {
-                format!("{} of {}", own.len(), runs.len())
+                format!("{scored} of {}", own.len())
             },
-            show(bootstrap.mean(own)),
-            show(bootstrap.interquartile_mean(own)),
+            show(means[index]),
+            show(bootstrap.interquartile_mean_within(own, possible(group))),
             show(bootstrap.probability_of_improvement(own, &scores[0]).filter(|_| index > 0)),
             stats::mean(&seconds).map_or("-".into(), number),
         ]
@@ -108,8 +109,11 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
     ];
     page.table(&heading, groups.iter().zip(&scores).enumerate().map(row));
     groups.iter().for_each(|group| add_findings(page, group));
-    let rows =
-        groups.iter().zip(&scores).map(|(group, scores)| (group.name.as_str(), scores.as_slice()));
+    let rows = groups
+        .iter()
+        .zip(&scores)
+        .zip(means)
+        .map(|((group, own), mean)| (group.name.as_str(), own.as_slice(), mean));
     let chart = Whiskers { title: "Final scores", x, rows: rows.collect() };
     page.figure(
         &format!("{prefix}scores"),
@@ -131,7 +135,7 @@ fn add_findings(page: &mut Page, group: &Group) {
 }
 
 fn add_grids(page: &mut Page, groups: &[Group], prefix: &str) {
-    for (index, Group { name, runs }) in groups.iter().enumerate() {
+    for (index, Group { name, runs, .. }) in groups.iter().enumerate() {
         let map = grid_and_policy(&runs[0]).and_then(|found| {
             found
                 .map(|(grid, policy)| Ok(value_map(name, &grid, &grid_values(&grid, &policy)?)))

@@ -1,6 +1,7 @@
 //! Sorts runs by environment, and then by their settings.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::Failure;
 use super::learning::Group;
@@ -17,6 +18,8 @@ pub(super) struct Environment {
     pub(super) name: String,
     /// Tells apart two maps of one name.
     map: Option<String>,
+    /// Tells apart the runs of comparisons from before and after the environment or swiftq changed.
+    origin: Option<String>,
     /// None is empty.
     pub(super) groups: Vec<Group>,
 }
@@ -31,24 +34,64 @@ impl Sorted {
                 sorted.left_out.push(Failure { dir: dir.clone(), reason });
             }
         }
-        sorted.environments.iter_mut().for_each(Environment::name_groups);
+        for dir in
+            runs.iter().chain(failed.iter().map(|failure| &failure.dir)).collect::<BTreeSet<_>>()
+        {
+            sorted.count_if_failed(dir, failed.iter().any(|failure| failure.dir == *dir));
+        }
+        let names: Vec<_> = sorted.environments.iter().map(|known| known.name.clone()).collect();
+        for (index, environment) in sorted.environments.iter_mut().enumerate() {
+            environment.name_groups();
+            let own = &names[index];
+            let among = |names: &[String]| names.iter().filter(|&name| name == own).count();
+            if among(&names) > 1 {
+                environment.name += &format!(" (version {})", among(&names[..=index]));
+            }
+        }
         Ok(sorted)
+    }
+
+    /// Counts a run that failed against the group that it would have joined. One that left no files
+    /// is `known` to have failed only by its comparison.
+    fn count_if_failed(&mut self, dir: &Path, known: bool) {
+        let is_left_out = self.left_out.iter().any(|run| run.dir == dir);
+        let run = is_left_out.then(|| Record::open(dir).ok()).flatten();
+        let status = run.as_ref().and_then(|run| Some(run.summary.as_ref()?.status));
+        if !known && status != Some(Status::Failed) {
+            return;
+        }
+        let belongs = |group: &&mut Group| match &run {
+            Some(run) if !known => {
+                let own = &group.runs[0];
+                own.env == run.env
+                    && agree(origin(&own.dir), origin(dir))
+                    && settings(own).eq(settings(run))
+                    && group.runs.iter().all(|own| own.setting("seed") != run.setting("seed"))
+            }
+            _ => group.runs[0].dir.parent() == dir.parent(),
+        };
+        let mut groups = self.environments.iter_mut().flat_map(|known| &mut known.groups);
+        groups.find(belongs).into_iter().for_each(|group| group.failed += 1);
     }
 
     /// Adds a run to its group, or says why not.
     fn add(&mut self, run: Record, map: Option<String>) -> Option<String> {
-        let name = environment(&run);
-        let known =
-            self.environments.iter().position(|known| (&known.name, &known.map) == (&name, &map));
+        let (name, origin) = (environment(&run), origin(&run.dir));
+        let known = self.environments.iter().position(|known| {
+            (&known.name, &known.map) == (&name, &map) && agree(known.origin.as_deref(), origin)
+        });
         let at = known.unwrap_or_else(|| {
-            self.environments.push(Environment { name, map, groups: Vec::new() });
+            self.environments.push(Environment { name, map, origin: None, groups: Vec::new() });
             self.environments.len() - 1
         });
+        if let Some(origin) = origin {
+            self.environments[at].origin = Some(origin.to_owned());
+        }
         let groups = &mut self.environments[at].groups;
         let Some(group) =
             groups.iter_mut().find(|group| settings(&group.runs[0]).eq(settings(&run)))
         else {
-            groups.push(Group { name: String::new(), runs: vec![run] });
+            groups.push(Group { name: String::new(), runs: vec![run], failed: 0 });
             return None;
         };
         // Counted twice, it would make the intervals narrower than they are.
@@ -97,6 +140,16 @@ impl Environment {
         let names: Vec<_> = self.groups.iter().map(name).collect();
         self.groups.iter_mut().zip(names).for_each(|(group, name)| group.name = name);
     }
+}
+
+/// The second half of the digest of a comparison's run. A run made by itself has none.
+fn origin(run: &Path) -> Option<&str> {
+    Record::digest_of(run.parent()?).map(|digest| &digest[8..])
+}
+
+/// Runs made by themselves are taken to be of the same environment as any others of its name.
+fn agree(a: Option<&str>, b: Option<&str>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a == b)
 }
 
 fn settings(run: &Record) -> impl Iterator<Item = &(&'static str, Value)> {

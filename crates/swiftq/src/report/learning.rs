@@ -27,6 +27,8 @@ pub(super) struct Group {
     /// Empty for a report of one run.
     pub(super) name: String,
     pub(super) runs: Vec<Record>,
+    /// How many more there were, which failed.
+    pub(super) failed: usize,
 }
 
 /// Adds the plots that every report has. `prefix` begins their files' names.
@@ -94,13 +96,15 @@ pub(super) fn add_plots(page: &mut Page, groups: &[Group], prefix: &str) {
         "In each model's own units. Targets move, so it need not fall as play improves.",
         loss,
     );
-    let epsilon = series(groups, STEPS, |row| Some(row.epsilon), false);
+    let mut epsilon = series(groups, STEPS, |row| Some(row.epsilon), false);
+    // Seeds agree on a schedule by design, so their agreement calls for no band.
+    epsilon.iter_mut().flat_map(|line| &mut line.points).for_each(|(_, y)| y.interval = None);
     add("epsilon", "The chance of a random action.", by_step("Exploration", "epsilon", epsilon));
 }
 
 fn series(groups: &[Group], clock: Clock, measure: Measure, smoothed: bool) -> Vec<Series> {
     let mut series = Vec::new();
-    for (colour, Group { name, runs }) in groups.iter().enumerate() {
+    for (colour, Group { name, runs, failed }) in groups.iter().enumerate() {
         let mut lines: Vec<_> = runs.iter().map(|run| line(&run.metrics, clock, measure)).collect();
         lines.retain(|line| !line.is_empty());
         if smoothed {
@@ -109,8 +113,8 @@ fn series(groups: &[Group], clock: Clock, measure: Measure, smoothed: bool) -> V
             lines = lines.iter().map(|line| smooth(line)).collect();
         }
         let name = match lines.len() {
-            some if some == runs.len() || name.is_empty() => name.clone(),
-            some => format!("{name} ({some} of {} runs)", runs.len()),
+            some if some == runs.len() + failed || name.is_empty() => name.clone(),
+            some => format!("{name} ({some} of {} runs)", runs.len() + failed),
         };
         series.push(match lines.as_slice() {
             [only] => Series::plain(&name, colour, only),
@@ -150,10 +154,11 @@ fn band(lines: &[Line]) -> Vec<(f64, stats::Estimate)> {
     if lines.is_empty() || start >= end {
         return stats::mean(&ends).zip(BAND.mean(&lasts)).into_iter().collect();
     }
+    let possible = stats::range(lines.iter().flatten().map(|point| point.1));
     let point = |index: usize| {
         let x = start + (end - start) * index as f64 / (SHARED_POINTS - 1) as f64;
         let heights: Vec<_> = lines.iter().map(|line| height(line, x)).collect();
-        Some((x, BAND.mean(&heights)?))
+        Some((x, BAND.mean_within(&heights, possible)?))
     };
     (0..SHARED_POINTS).filter_map(point).collect()
 }
@@ -182,7 +187,14 @@ mod tests {
     fn a_band_covers_only_what_every_run_reached() {
         let band =
             band(&[vec![(0.0, 0.0), (10.0, 10.0)], vec![(2.0, 4.0), (6.0, 8.0), (20.0, 36.0)]]);
-        let ends = [band[0], band[band.len() - 1]].map(|(x, y)| (x, y.value, y.interval.unwrap()));
-        assert_eq!(ends, [(2.0, 3.0, [2.0, 4.0]), (10.0, 13.0, [10.0, 16.0])]);
+        let ends = [band[0], band[band.len() - 1]].map(|(x, y)| (x, y.value));
+        assert_eq!(ends, [(2.0, 3.0), (10.0, 13.0)]);
+    }
+
+    #[test]
+    fn a_band_does_not_vanish_where_a_few_seeds_agree() {
+        let band = band(&[vec![(0.0, 0.0), (1.0, 1.0)], vec![(0.0, 0.5), (1.0, 1.0)]]);
+        // Two wins in two tries leave any chance above the square root of 2.5% open.
+        assert_eq!(format!("{:.3}", band[band.len() - 1].1), "1.000 [0.158, 1.000]");
     }
 }

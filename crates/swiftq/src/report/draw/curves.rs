@@ -5,7 +5,7 @@ use plotters::style::text_anchor::HPos;
 
 use super::axis::Axis;
 use super::*;
-use crate::stats::Estimate;
+use crate::stats::{self, Estimate};
 
 const PLOT_HEIGHT: i32 = 500;
 /// The room for the horizontal axis's labels and name.
@@ -72,7 +72,12 @@ struct Key {
 impl Curves<'_> {
     pub(crate) fn svg(&self) -> String {
         let points = || self.series.iter().flat_map(|series| &series.points);
-        let heights = points().flat_map(|(_, y)| y.interval.into_iter().flatten().chain([y.value]));
+        let values = || points().map(|(_, y)| y.value);
+        // The wide bands of a few seeds run off the plot, so that they do not flatten the lines.
+        let [low, high] = stats::range(values()).unwrap_or_default();
+        let spare = if low < high { (high - low) / 4.0 } else { f64::INFINITY };
+        let ends = points().filter_map(|(_, y)| y.interval).flatten().filter(|_| !self.log_y);
+        let heights = values().chain(ends.map(|end| end.clamp(low - spare, high + spare)));
         let y_axis =
             Axis::covering(heights.chain(self.level.map(|level| level.1)), 0.05, self.log_y);
         let origin = (!self.log_x).then_some(0.0);

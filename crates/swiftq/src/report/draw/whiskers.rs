@@ -5,7 +5,7 @@ use plotters::style::text_anchor::HPos;
 
 use super::axis::Axis;
 use super::*;
-use crate::stats::Bootstrap;
+use crate::stats::Estimate;
 
 const ROW_HEIGHT: i32 = 112;
 /// More dots than this in a row add size and no insight.
@@ -15,22 +15,26 @@ const MOST_DOTS: usize = 200;
 pub(crate) struct Whiskers<'a> {
     pub(crate) title: &'a str,
     pub(crate) x: &'a str,
-    pub(crate) rows: Vec<(&'a str, &'a [f64])>,
+    /// Each one's name, its scores and their mean.
+    pub(crate) rows: Vec<(&'a str, &'a [f64], Option<Estimate>)>,
 }
 
 impl Whiskers<'_> {
     pub(crate) fn svg(&self) -> String {
-        let scores = self.rows.iter().flat_map(|(_, scores)| scores.iter().copied());
+        let ends = self.rows.iter().filter_map(|row| row.2?.interval).flatten();
+        let scores = self.rows.iter().flat_map(|row| row.1.iter().copied()).chain(ends);
         let (axis, across) = (Axis::covering(scores, 0.04, false), [MARGIN, WIDTH - MARGIN]);
         let bottom = TITLE_HEIGHT + ROW_HEIGHT * self.rows.len() as i32 + 8;
         Sheet::svg(self.title, bottom + 100, |sheet| {
             sheet.foot(&axis, self.x, across, bottom);
-            for (index, (name, scores)) in self.rows.iter().enumerate() {
+            for (index, (name, scores, mean)) in self.rows.iter().enumerate() {
                 let (y, colour) = (TITLE_HEIGHT + ROW_HEIGHT * index as i32 + 70, colour(index));
                 sheet.text(&shorten(name, 76), (MARGIN, y - 46), INK, HPos::Left);
                 sheet.line(across.map(|x| (x, y)), RULE.stroke_width(2));
                 let at = |score| (axis.place(score, across), y);
-                for (seed, &score) in scores.iter().take(MOST_DOTS).enumerate() {
+                for (seed, &score) in
+                    scores.iter().filter(|score| score.is_finite()).take(MOST_DOTS).enumerate()
+                {
                     // Equal scores are spread a little, so that each can be seen.
                     let spread = (seed * 3 % 7) as i32 * 6 - 18;
                     sheet.shape(&Circle::new(
@@ -39,7 +43,7 @@ impl Whiskers<'_> {
                         colour.mix(0.35).filled(),
                     ));
                 }
-                let Some(mean) = Bootstrap::default().mean(scores) else { continue };
+                let Some(mean) = mean else { continue };
                 if let Some(interval) = mean.interval {
                     sheet.line(interval.map(at), colour.stroke_width(8));
                 }
