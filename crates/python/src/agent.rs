@@ -170,7 +170,9 @@ impl Agent {
     ///
     /// `callback(agent)` is called after each row of `metrics`, and stops the run by returning
     /// False. `progress` shows a bar; by default only a notebook gets one.
+    // Other keywords are taken only so that their refusal can give a cure.
     #[pyo3(signature = (steps=None, callback=None, progress=None, **others))]
+    #[pyo3(text_signature = "($self, steps, callback=None, progress=None)")]
     fn learn<'py>(
         this: Bound<'py, Self>,
         steps: Option<Bound<'py, PyAny>>,
