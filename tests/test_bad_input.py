@@ -206,3 +206,11 @@ def test_damaged_files_are_refused_saying_how(tmp_path):
             swiftq.load(path)
     with pytest.raises(OSError, match="safetensors"):
         agent.save(path / "inside a file")
+
+
+def test_another_library_s_keyword_to_learn_gets_its_cure():
+    agent = swiftq.Agent("cartpole")
+    with pytest.raises(TypeError, match="no argument `total_timesteps`; use `steps`"):
+        agent.learn(total_timesteps=1000)
+    with pytest.raises(swiftq.InputError, match="`5m` is ambiguous"):
+        agent.learn("5m")
