@@ -132,7 +132,7 @@ def test_options_take_numpy_values_and_written_counts():
     assert [settings[name] for name in names] == [100_000, 10_000, [8, 4], False, 3]
 
 
-@pytest.mark.parametrize("steps", [-1, 1.5, None, True, "many"])
+@pytest.mark.parametrize("steps", [-1, 1.5, True, "many"])
 def test_a_bad_count_of_steps_is_refused(steps):
     with pytest.raises(swiftq.InputError, match="`steps` must be a whole number"):
         swiftq.Agent("cartpole").learn(steps)
@@ -199,7 +199,7 @@ def test_damaged_files_are_refused_saying_how(tmp_path):
         (good[:-100], "cut short"),
         (good[:-100] + bytes([good[-100] ^ 1]) + good[-99:], "checksum"),
         (pickle.dumps(agent), "pickle"),
-        (good.replace(b'version\\":1', b'version\\":9'), "newer"),
+        (good.replace(b'version\\":2', b'version\\":9'), "newer"),
     ]:
         path.write_bytes(content)
         with pytest.raises(swiftq.InputError, match=reason):

@@ -89,8 +89,8 @@ def trained_alone(env, seed, **options):
 
 def test_statistics_match_scipy():
     options = {"steps": 300, "eval_episodes": 0, "net_arch": [4], "checkpoint_seconds": 0}
-    vary = {"exploration_final_eps": np.array([1.0, 0.5])}
-    result = swiftq.compare("cartpole", vary=vary, seeds=22, out="out", **options)
+    vary = {"exploration_final_eps": np.array([1.0, 0.95])}
+    result = swiftq.compare("cartpole", presets="dqn", vary=vary, seeds=22, out="out", **options)
     assert result == json.loads(Path("out/comparison.json").read_text())
     scores = [np.array([run["score"] for run in group["runs"]]) for group in result["groups"]]
 

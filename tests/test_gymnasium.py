@@ -113,7 +113,7 @@ def test_a_time_limit_is_not_an_ending():
 
 @pytest.mark.parametrize("limit", [None, 50, 300])
 def test_an_ids_time_limit_can_be_moved_either_way(limit):
-    agent = swiftq.Agent("MountainCar-v0", seed=0, max_episode_steps=limit).learn(600)
+    agent = swiftq.Agent("MountainCar-v0", "dqn", seed=0, max_episode_steps=limit).learn(600)
     scores = agent.evaluate(1)
     assert (agent.progress["recent_length"], *scores.lengths) == (limit or 200, limit or 200)
     assert scores.capped == 0

@@ -99,3 +99,60 @@ def test_onnxruntime_agrees(case, tmp_path):
         expected = agent.q_values(batch)
         np.testing.assert_allclose(q_values, expected, atol=1e-4 * np.abs(expected).max())
         np.testing.assert_array_equal(action, agent.predict(batch, mask=mask))
+
+
+class Untidy(gymnasium.Env):
+    """Five steps with a constant reward and a trap, a clock, a heavy tail and a mask inside."""
+
+    action_space = spaces.MultiDiscrete([2, 3])
+
+    def __init__(self, table):
+        mask = spaces.Tuple((spaces.MultiBinary(2), spaces.MultiBinary(3)))
+        readings = {} if table else {"readings": box(2, low=0, high=np.inf, dtype=np.float64)}
+        self.observation_space = spaces.Dict(action_mask=mask, age=spaces.Discrete(6), **readings)
+
+    def show(self):
+        mask = tuple(self.np_random.permutation(row) for row in ([1, 0], [1, 1, 0]))
+        clock, tail = self.np_random.normal(size=2)
+        obs = {"action_mask": mask, "age": self.age, "readings": [1.7e9 + clock, np.exp(5 * tail)]}
+        return {key: obs[key] for key in self.observation_space}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return self.show(), {}
+
+    def step(self, action):
+        self.age += 1
+        return self.show(), 50 + [0, 1, -1e4][action[1]], self.age == 5, False, {}
+
+
+@pytest.mark.parametrize(
+    "table, options",
+    [(False, {}), (False, {"frame_stack": 2, "gamma": 1}), (True, {"model": "table"})],
+)
+def test_onnxruntime_agrees_on_untidy_numbers(table, options, tmp_path):
+    env = Untidy(table)
+    swiftq.Agent(env, seed=0, **options).learn(3000).save(tmp_path / "policy")
+    policy = swiftq.load(tmp_path / "policy")
+    policy.export_onnx(tmp_path / "policy.onnx")
+    onnx.checker.check_model(tmp_path / "policy.onnx", full_check=True)
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    operators = {node.op_type for node in onnx.load(tmp_path / "policy.onnx").graph.node}
+    assert table or {"Sinh", "Concat", "Max"} <= operators
+
+    space, stack = env.observation_space, policy.frame_stack
+    frames = [env.reset()[0] if i % 5 == 0 else env.step([0, 0])[0] for i in range(20 * stack)]
+    batch = concatenate(space, frames, create_empty_array(space, len(frames)))
+    if stack > 1:
+
+        def stacked(part):
+            return part.reshape(20, stack, *part.shape[1:])
+
+        batch = {
+            key: tuple(map(stacked, part)) if isinstance(part, tuple) else stacked(part)
+            for key, part in batch.items()
+        }
+    q_values, action = session.run(["q_values", "action"], inputs("obs", batch))
+    np.testing.assert_allclose(q_values, policy.q_values(batch), rtol=1e-3, atol=0.01)
+    np.testing.assert_array_equal(action, policy.predict(batch))

@@ -104,14 +104,14 @@ TASKS = {
 }
 
 
-def run(job: tuple[str, int, dict[str, Any]]) -> tuple[float, float]:
+def run(job: tuple[str, int, dict[str, Any]]) -> tuple[float, float, bool]:
     name, seed, options = job
     task = TASKS[name]
     agent = swiftq.Agent(task.env, seed=seed, threads=1, **options)
-    start = time.perf_counter()
+    start = time.process_time()
     agent.learn(int(options.get("steps", task.steps)))
-    seconds = time.perf_counter() - start
-    return task.score(agent), seconds
+    seconds = time.process_time() - start
+    return task.score(agent), seconds, bool(agent.findings)
 
 
 def main() -> None:
@@ -125,18 +125,18 @@ def main() -> None:
     options = dict(setting.split("=", 1) for setting in args.set)
     seeds = range(args.first_seed, args.first_seed + args.seeds)
 
-    print("| Task | Steps | Goal | Seeds that reach it | Median | Worst | Seconds |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Task | Steps | Goal | Seeds that reach it | Median | Worst | Findings | Seconds |")
+    print("|---|---|---|---|---|---|---|---|")
     with multiprocessing.Pool(args.processes) as pool:
         for name in args.tasks or TASKS:
             task = TASKS[name]
-            scores, seconds = zip(
+            scores, seconds, found = zip(
                 *pool.map(run, [(name, seed, options) for seed in seeds], 1), strict=True
             )
             print(
                 f"| {name} | {int(options.get('steps', task.steps)):,} | {task.threshold} "
                 f"| {sum(score >= task.threshold for score in scores)} of {len(scores)} "
-                f"| {statistics.median(scores):.4g} | {min(scores):.4g} "
+                f"| {statistics.median(scores):.4g} | {min(scores):.4g} | {sum(found)} "
                 f"| {statistics.median(seconds):.1f} |",
                 flush=True,
             )

@@ -51,7 +51,7 @@ class Agent:
 
     def learn(
         self,
-        steps: _Count,
+        steps: _Count | None = None,
         callback: Callable[[Agent], object] | None = None,
         progress: bool | None = None,
     ) -> Agent:

@@ -114,7 +114,7 @@ impl Agent {
 }
 
 /// Continues from a checkpoint, or from the one in a run folder, on `env` or on the environment
-/// that it names. `changes` may set `steps`, `device` and `threads`.
+/// that it names. `changes` may set `steps`, `minutes`, `device` and `threads`.
 #[pyfunction]
 #[pyo3(signature = (path, env=None, *, eval_env=None, **changes))]
 pub(crate) fn resume(
@@ -159,20 +159,18 @@ impl Agent {
         eval_env: Option<&Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Result<Self> {
-        let (observations, actions) =
-            (convert::space(observation_space)?, convert::space(action_space)?);
-        let agent =
-            swiftq::Agent::from_spaces(observations, actions, &convert::options(preset, options)?)?;
+        let spec = convert::spec(observation_space, action_space)?;
+        let agent = swiftq::Agent::from_spec(spec, &convert::options(preset, options)?)?;
         Self::wrap(action_space.py(), agent, None, eval_env)
     }
 
-    /// Learns for this many more steps, and returns the agent.
+    /// Learns for this many more steps, or else to the end of the budget, and returns the agent.
     ///
     /// `callback(agent)` is called after each row of `metrics`, and stops the run by returning
     /// False. `progress` shows a bar; by default only a notebook gets one.
     // Other keywords are taken only so that their refusal can give a cure.
     #[pyo3(signature = (steps=None, callback=None, progress=None, **others))]
-    #[pyo3(text_signature = "($self, steps, callback=None, progress=None)")]
+    #[pyo3(text_signature = "($self, steps=None, callback=None, progress=None)")]
     fn learn<'py>(
         this: Bound<'py, Self>,
         steps: Option<Bound<'py, PyAny>>,
@@ -181,12 +179,12 @@ impl Agent {
         others: Option<&Bound<'py, PyDict>>,
     ) -> Result<Bound<'py, Self>> {
         convert::refuse_keywords("learn", others)?;
-        let steps = &steps.unwrap_or_else(|| this.py().None().into_bound(this.py()));
         if callback.is_some_and(|callback| !callback.is_callable()) {
             return Err(PyTypeError::new_err("`callback` must be a function of the agent").into());
         }
+        let steps = steps.map(|steps| convert::count(&steps, "steps")).transpose()?;
         let _signals = Keeping::start(this.py())?;
-        learn::learn(&this, convert::count(steps, "steps")?, callback, progress)?;
+        learn::learn(&this, steps, callback, progress)?;
         Ok(this)
     }
 
@@ -258,6 +256,7 @@ impl Agent {
         let evaluator = policy::evaluator(episodes, seed, epsilon, max_steps)?;
         let _signals = Keeping::start(py)?;
         let scores = self.detached(py, |agent| agent.evaluate_with(&evaluator))?;
+        self.warn_of_findings(py)?;
         policy::evaluation(py, &scores, max_steps.is_some())
     }
 

@@ -30,21 +30,25 @@ pub(crate) fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
 
 pub(crate) fn learn(
     this: &Bound<'_, Agent>,
-    steps: u64,
+    steps: Option<u64>,
     callback: Option<&Bound<'_, PyAny>>,
     progress: Option<bool>,
 ) -> Result<()> {
     let (py, agent) = (this.py(), this.get());
-    let bar = py.import("swiftq._progress")?.call_method1("bar", (progress, steps))?;
+    let bar = py.import("swiftq._progress")?.call_method1("bar", (progress,))?;
     let show = |method: &str, done: u64| -> Result<()> {
         if !bar.is_none() {
-            let now = agent.with(py, |agent| Ok(agent.progress()))?;
-            bar.call_method1(method, (done, now.recent_return))?;
+            let (now, end) =
+                agent.with(py, |agent| Ok((agent.progress(), agent.expected_steps())))?;
+            let total = steps.unwrap_or(done + end.saturating_sub(now.steps));
+            bar.call_method1(method, (done, total, now.recent_return))?;
         }
         Ok(())
     };
-    let mut slices = Slices { agent, steps, done: 0, stops_at_rows: callback.is_some(), held: 0 };
+    let mut slices =
+        Slices { agent, steps, ended: None, done: 0, stops_at_rows: callback.is_some(), held: 0 };
     let learned = (|| -> Result<()> {
+        show("start", 0)?;
         while let Some(event) = slices.next(py)? {
             py.check_signals()?;
             show("update", slices.done)?;
@@ -74,7 +78,10 @@ fn pause(py: Python<'_>, agent: &Agent) -> Result<()> {
 
 struct Slices<'a> {
     agent: &'a Agent,
-    steps: u64,
+    /// `None` for the rest of the budget.
+    steps: Option<u64>,
+    /// When the latest slice ended. The time since then counts towards `minutes`.
+    ended: Option<Instant>,
     /// The steps of these slices alone. Another call of `learn` may add its own between them.
     done: u64,
     stops_at_rows: bool,
@@ -93,16 +100,22 @@ impl Slices<'_> {
                 agent.restart_episodes();
             }
             let (stops_at_rows, mut stopped_by) = (self.stops_at_rows, None);
-            let (before, left) = (agent.steps(), self.steps.saturating_sub(self.done));
+            self.ended.inspect(|ended| agent.count_time(ended.elapsed()));
+            let (before, was_timed) = (agent.steps(), agent.settings().minutes > 0.0);
+            let left = self.steps.map(|steps| steps.saturating_sub(self.done));
             let mut work = || {
-                let learned = agent.learn_with(left, |_, event| {
+                let callback = |_: &mut swiftq::Agent, event| {
                     stopped_by = (stops_at_rows || event == Event::Tick).then_some(event);
                     Ok(if stopped_by.is_some() {
                         ControlFlow::Break(())
                     } else {
                         ControlFlow::Continue(())
                     })
-                });
+                };
+                let learned = match left {
+                    Some(left) => agent.learn_with(left, callback),
+                    None => agent.learn_to_end_with(callback),
+                };
                 (learned, Instant::now())
             };
             // Beside a busy Python thread, taking the GIL back for each step would cost 5 ms a
@@ -118,6 +131,10 @@ impl Slices<'_> {
                 learned
             };
             self.done += agent.steps() - before;
+            self.ended = Some(Instant::now());
+            if was_timed && agent.settings().minutes == 0.0 {
+                self.steps = None;
+            }
             learned?;
             Ok(stopped_by)
         })

@@ -57,12 +57,23 @@ pub(crate) struct Actor {
     pub(crate) explored: bool,
     /// The further steps for which a random action is kept.
     repeats: u64,
+    /// The steps for which the latest random action has been kept so far, beyond the first.
+    #[serde(default)]
+    kept: u64,
     rng: Rng,
 }
 
 impl Actor {
     pub(crate) fn new(rng: Rng) -> Self {
-        Self { history: History::default(), age: None, action: 0, explored: false, repeats: 0, rng }
+        Self {
+            history: History::default(),
+            age: None,
+            action: 0,
+            explored: false,
+            repeats: 0,
+            kept: 0,
+            rng,
+        }
     }
 
     #[inline]
@@ -74,18 +85,20 @@ impl Actor {
     /// Tosses this lane's coin. If it says to explore, takes a random legal action and returns true.
     ///
     /// The action is kept for at least n steps with chance 1/n, up to `max_repeat`. Long runs of
-    /// one action reach places that dithering does not (Dabney et al. 2021).
+    /// one action reach places that dithering does not (Dabney et al. 2021). The wait for the
+    /// next is longer in proportion, so `epsilon` is the share of all actions that are random.
     #[inline]
     pub(crate) fn explore(&mut self, epsilon: f64, max_repeat: u64, actions: usize) -> bool {
         let mask = self.history.stacked().mask;
         if self.repeats > 0 && is_legal(mask, self.action) {
-            self.repeats -= 1;
+            (self.repeats, self.kept) = (self.repeats - 1, self.kept + 1);
             return true;
         }
         self.repeats = 0;
-        if self.rng.random::<f64>() >= epsilon {
+        if self.rng.random::<f64>() * (1.0 + self.kept as f64 * (1.0 - epsilon)) >= epsilon {
             return false;
         }
+        self.kept = 0;
         self.action = if mask.is_empty() {
             self.rng.random_range(0..actions as u32) as usize
         } else {
@@ -128,6 +141,20 @@ mod tests {
             counts[actor.action] += 1;
         }
         counts.map(|count: usize| (count + 125) / 250)
+    }
+
+    #[test]
+    fn epsilon_is_the_share_of_random_actions_however_long_they_are_kept() {
+        for (max_repeat, episode) in [(1, 1000), (100, 1000), (100, 7)] {
+            let (mut actor, mut random) = (Actor::new(Rng::seed_from_u64(0)), 0.0_f64);
+            for step in 0..400_000 {
+                if step % episode == 0 {
+                    actor.start(Obs::default(), 1);
+                }
+                random += f64::from(actor.explore(0.3, max_repeat, 4));
+            }
+            assert!((random / 400_000.0 - 0.3).abs() < 0.015, "{random}");
+        }
     }
 
     #[test]

@@ -18,6 +18,9 @@ pub(crate) struct Schedule {
     pub(crate) decay: Decay,
     /// The first and the last value.
     pub(crate) rate: [f64; 2],
+    /// What each returns to past the span, if that is more than its last value.
+    pub(crate) extended_epsilon: f64,
+    pub(crate) extended_rate: f64,
     pub(crate) priority_beta: f64,
 }
 
@@ -36,6 +39,16 @@ pub(crate) enum Decay {
 }
 
 impl Schedule {
+    /// Past the span, a value rises to `extended` over a quarter as many steps again. A run that
+    /// goes on for longer than was planned then still learns and explores.
+    #[inline]
+    fn extend(&self, planned: f64, extended: f64, steps: u64) -> f64 {
+        if steps <= self.span || extended <= planned {
+            return planned;
+        }
+        along([planned, extended], steps - self.span, self.span as f64 / 4.0)
+    }
+
     /// The earliest step at which an update can be due.
     pub(crate) fn first_update(&self) -> u64 {
         match self.cadence {
@@ -109,17 +122,19 @@ impl Clock {
         self.last_round = self.settled_steps;
     }
 
-    /// The chance of a random action, which is certain during the warm-up.
+    /// The share of actions that are random, which is all of them during the warm-up.
     pub(crate) fn epsilon(&self, schedule: &Schedule) -> f64 {
-        match schedule.decay {
+        let planned = match schedule.decay {
             _ if self.steps < schedule.learning_starts => 1.0,
             Decay::Steps(span) => along(schedule.epsilon, self.steps, span),
             Decay::Episodes(span) => along(schedule.epsilon, self.episodes, span),
-        }
+        };
+        schedule.extend(planned, schedule.extended_epsilon, self.steps)
     }
 
     pub(crate) fn learning_rate(&self, schedule: &Schedule) -> f64 {
-        along(schedule.rate, self.settled_steps, schedule.span as f64)
+        let planned = along(schedule.rate, self.settled_steps, schedule.span as f64);
+        schedule.extend(planned, schedule.extended_rate, self.settled_steps)
     }
 
     pub(crate) fn priority_beta(&self, schedule: &Schedule) -> f64 {
@@ -160,6 +175,8 @@ mod tests {
             epsilon: [1.0, 0.1],
             decay: Decay::Steps(1000.0),
             rate: [1.0, 0.5],
+            extended_epsilon: 0.0,
+            extended_rate: 0.0,
             priority_beta: 0.4,
         }
     }
@@ -224,5 +241,10 @@ mod tests {
         assert_eq!(clock.epsilon(&Schedule { decay: Decay::Episodes(10.0), ..schedule() }), 1.0);
         jobs(&mut clock, &schedule(), 1, 3000);
         assert_eq!((clock.epsilon(&schedule()), clock.learning_rate(&schedule())), (0.1, 0.5));
+        let extended =
+            Schedule { extended_epsilon: 0.2, extended_rate: 0.75, span: 2500, ..schedule() };
+        // 500 steps past the span is four fifths of the way.
+        assert!((clock.epsilon(&extended) - 0.18).abs() < 1e-12);
+        assert!((clock.learning_rate(&extended) - 0.7).abs() < 1e-12);
     }
 }

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt};
 use swiftq::Space;
-use swiftq::env::Digit;
+use swiftq::env::{Digit, legal_combinations};
 
 use super::numbers::{Number, Visitor, array, describe, same_shape, visit};
 use super::observations::is_sequence;
@@ -141,15 +141,8 @@ impl Actions {
 
     /// A combination is legal where each dimension's value is.
     fn combine(&self, allowed: &[bool], out: &mut Vec<bool>) {
-        out.extend((0..self.count).map(|mut action| {
-            let mut end = allowed.len();
-            self.digits.iter().rev().all(|digit| {
-                end -= digit.size;
-                let value = action % digit.size;
-                action /= digit.size;
-                allowed[end + value]
-            })
-        }));
+        let sizes: Vec<_> = self.digits.iter().map(|digit| digit.size).collect();
+        out.extend(legal_combinations(&sizes, |value| allowed[value]));
     }
 }
 

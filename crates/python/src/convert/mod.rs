@@ -16,7 +16,7 @@ pub(crate) use arguments::{count, option_value, options, plain, refuse_keywords}
 pub(crate) use numbers::{array, describe, flag, same_shape, scalar};
 pub(crate) use observations::Layout;
 use pyo3::Python;
-pub(crate) use spaces::space;
+pub(crate) use spaces::spec;
 use swiftq::env::EnvSpec;
 
 use crate::error::Result;
@@ -30,6 +30,6 @@ pub(crate) struct Codec {
 impl Codec {
     pub(crate) fn new(py: Python<'_>, env: &EnvSpec) -> Result<Self> {
         let actions = Actions::new(&env.action_space)?;
-        Ok(Self { layout: Layout::new(py, &env.observation_space), actions })
+        Ok(Self { layout: Layout::new(py, &env.observation_space, env.precise), actions })
     }
 }

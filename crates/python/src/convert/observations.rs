@@ -16,6 +16,8 @@ use crate::error::{Result, refuse};
 /// Where each part of a space's observations goes.
 pub(crate) struct Layout {
     root: Node,
+    /// Whether each row's values are followed by what rounding took from them.
+    precise: bool,
     values: usize,
     bytes: usize,
 }
@@ -41,10 +43,10 @@ enum Holds {
 }
 
 impl Layout {
-    pub(crate) fn new(py: Python<'_>, space: &Space) -> Self {
+    pub(crate) fn new(py: Python<'_>, space: &Space, precise: bool) -> Self {
         let (values, bytes) = space.lengths();
         let root = Node::new(py, space, "obs".into(), &mut space.leaves().into_iter());
-        Self { root, values, bytes }
+        Self { root, precise, values: values << usize::from(precise), bytes }
     }
 
     /// Copies `obs` into `out`, with no mask. Every array must begin with the `leading` axes,
@@ -315,6 +317,11 @@ impl Visitor for (&Field, &mut Target<'_>) {
         } else {
             let float = |number: T| number.get() as f32;
             scatter(numbers, float, &mut out.values, starts.0, layout.values, range);
+            if layout.precise {
+                let remainder = |number: T| (number.get() - f64::from(float(number))) as f32;
+                let range = range.start + layout.values / 2..range.end + layout.values / 2;
+                scatter(numbers, remainder, &mut out.values, starts.0, layout.values, &range);
+            }
         }
         Ok(())
     }

@@ -4,32 +4,48 @@ use numpy::PyArrayDescr;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 use swiftq::Space;
-use swiftq::env::Element;
+use swiftq::env::{Element, EnvSpec};
 
 use super::describe;
 use crate::error::{Result, refuse};
 
-pub(crate) fn space(space: &Bound<'_, PyAny>) -> Result<Space> {
-    convert(space, space.py().import("gymnasium.spaces")?.as_any(), None, 0, &mut 0)
+/// The most numbers in an observation whose remainders are kept, which doubles the size of replay.
+const MOST_PRECISE: usize = 4096;
+
+/// An unnamed environment with these spaces.
+pub(crate) fn spec(observations: &Bound<'_, PyAny>, actions: &Bound<'_, PyAny>) -> Result<EnvSpec> {
+    let (kinds, mut seen) = (actions.py().import("gymnasium.spaces")?, Seen::default());
+    let spec = EnvSpec::new(
+        convert(observations, &kinds, None, 0, &mut seen)?,
+        convert(actions, &kinds, None, 0, &mut Seen::default())?,
+    );
+    let precise = seen.has_many_digits && spec.observation_space.lengths().0 <= MOST_PRECISE;
+    Ok(EnvSpec { precise, ..spec })
 }
 
-/// `key` is the nearest name that it has in a Dict. `total` counts the numbers so far, so that a vast
-/// space is refused before it is read.
+#[derive(Default)]
+struct Seen {
+    /// The numbers so far, so that a vast space is refused before it is read.
+    total: usize,
+    /// Whether a Box can hold numbers that an `f32` would round.
+    has_many_digits: bool,
+}
+
+/// `key` is the nearest name that it has in a Dict.
 fn convert(
     space: &Bound<'_, PyAny>,
     kinds: &Bound<'_, PyAny>,
     key: Option<&str>,
     depth: usize,
-    total: &mut usize,
+    seen: &mut Seen,
 ) -> Result<Space> {
     let is = |kind: &str| space.is_instance(&kinds.getattr(kind)?);
     if is("Tuple")? || is("Dict")? {
         if depth == Space::MAX_DEPTH {
             refuse!("the space is nested more than {} deep; flatten it", Space::MAX_DEPTH);
         }
-        let mut child = |part: Bound<'_, PyAny>, key: Option<&str>| {
-            convert(&part, kinds, key, depth + 1, total)
-        };
+        let mut child =
+            |part: Bound<'_, PyAny>, key: Option<&str>| convert(&part, kinds, key, depth + 1, seen);
         let members = space.getattr("spaces")?.try_iter()?;
         if is("Tuple")? {
             return Ok(Space::Tuple(members.map(|part| child(part?, key)).collect::<Result<_>>()?));
@@ -56,8 +72,8 @@ fn convert(
     }
     let shape: Vec<usize> = space.getattr("shape")?.extract()?;
     let elements = shape.iter().fold(1usize, |count, &side| count.saturating_mul(side));
-    *total = total.saturating_add(elements);
-    if elements == 0 || *total > Space::MAX_ELEMENTS {
+    seen.total = seen.total.saturating_add(elements);
+    if elements == 0 || seen.total > Space::MAX_ELEMENTS {
         refuse!(
             "a space must hold from 1 to {} numbers, in each part and in all",
             Space::MAX_ELEMENTS
@@ -82,6 +98,11 @@ fn convert(
             (b'b', _) => Element::Bool,
             (b'u', 1) => Element::Byte(bounds(flat("low")?)?, bounds(flat("high")?)?),
             _ => Element::Int(bounds(flat("low")?)?, bounds(flat("high")?)?),
+        };
+        let is_wide = |bound: &i64| bound.unsigned_abs() > 1 << f32::MANTISSA_DIGITS;
+        seen.has_many_digits |= match &element {
+            Element::Int(low, high) => low.iter().chain(high).any(is_wide),
+            _ => dtype.itemsize() > 4,
         };
         Space::Box { shape, element }
     })

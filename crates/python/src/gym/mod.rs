@@ -78,16 +78,18 @@ impl Environment {
     }
 
     fn from_python(source: Bound<'_, PyAny>) -> Result<Self> {
-        let space = |name: &str| convert::space(&source.getattr(name)?);
         let spec = EnvSpec {
             name: source.getattr("name")?.extract()?,
             action_names: source.getattr("action_names")?.extract()?,
             time_limit: source.getattr("time_limit")?.extract()?,
             atari: source.getattr("sticky_actions")?.extract()?,
-            ..EnvSpec::new(space("observation_space")?, space("action_space")?)
+            ..convert::spec(
+                &source.getattr("observation_space")?,
+                &source.getattr("action_space")?,
+            )?
         };
+        spec.action_space.actions()?;
         let gymnasium = Gymnasium {
-            codec: Arc::new(Codec::new(source.py(), &spec)?),
             fixed_lanes: source.getattr("fixed_lanes")?.extract()?,
             source: source.clone().unbind(),
             spec,
@@ -98,7 +100,6 @@ impl Environment {
 
 struct Gymnasium {
     spec: EnvSpec,
-    codec: Arc<Codec>,
     fixed_lanes: Option<usize>,
     source: Py<PyAny>,
 }
@@ -113,6 +114,10 @@ impl EnvSource for Gymnasium {
     }
 
     fn open(&self, request: Request) -> swiftq::Result<Option<Box<dyn Lanes>>> {
+        self.open_with(request, false)
+    }
+
+    fn open_with(&self, request: Request, precise: bool) -> swiftq::Result<Option<Box<dyn Lanes>>> {
         let purpose = match request.purpose {
             Purpose::Train => "train",
             Purpose::Evaluate => "evaluate",
@@ -125,7 +130,9 @@ impl EnvSource for Gymnasium {
             if opened.is_none() {
                 return Ok(None);
             }
-            let (is_vector, codec) = (opened.hasattr("autoreset")?, self.codec.clone());
+            let spec = EnvSpec { precise, ..self.spec.clone() };
+            let (is_vector, codec) =
+                (opened.hasattr("autoreset")?, Arc::new(Codec::new(py, &spec)?));
             let restart_late = request.purpose == Purpose::Watch;
             Ok(Some(if is_vector {
                 Box::new(vector::Vector::new(Opened::new(opened, codec)?)?) as Box<dyn Lanes>

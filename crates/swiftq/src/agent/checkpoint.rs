@@ -203,13 +203,18 @@ impl Checkpoint {
         let provisional = self.header.provisional.as_deref().map(Options::parse).transpose()?;
         let provisional = provisional.map(|options| options.merge(changes));
         let spec = env.as_ref().map_or(&saved, |env| env.spec()).clone();
+        let spec = EnvSpec { precise: saved.precise, ..spec };
         let (same_env, plan) = (spec == saved, Plan::new(&settings, &spec)?);
         let mut agent = Agent::assemble(spec, env, settings, plan, provisional)?;
         let restored = decode(&mut *self.rest).and_then(|body| agent.restore(body, same_env));
         restored.map_err(
             |error| if let Some(path) = &self.path { error.in_file(path) } else { error },
         )?;
-        agent.trainer.check_memory(if changes.has("steps") { agent.settings.steps } else { 0 })?;
+        agent.trainer.check_memory(if changes.has("steps") {
+            agent.settings.planned_steps()
+        } else {
+            0
+        })?;
         if agent.source.is_some() && !saved.statistics.is_empty() {
             agent.open_lanes()?.set_statistics(&saved.statistics)?;
         }

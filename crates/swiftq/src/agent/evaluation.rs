@@ -6,13 +6,15 @@ use std::sync::Arc;
 use super::Agent;
 use crate::Result;
 use crate::env::{EnvSource, EnvSpec, IntoEnvSource};
-use crate::run::{Evaluation, Evaluator, STEP_CAP};
+use crate::run::{Evaluation, Evaluator, STEP_CAP, Score};
 
 #[derive(Default)]
 pub(super) struct Evaluating {
     env: Option<Arc<dyn EnvSource>>,
     /// The counts of steps and of episodes when an evaluation last took the lanes that train.
     borrowed_at: Option<(u64, u64)>,
+    /// The step and the score of the latest evaluation that can be set beside training.
+    latest: Option<(u64, Score)>,
 }
 
 impl Agent {
@@ -31,14 +33,37 @@ impl Agent {
 
     /// [`evaluate`](Self::evaluate), with more choices.
     pub fn evaluate_with(&mut self, evaluator: &Evaluator) -> Result<Evaluation> {
+        let scores = self.play(evaluator)?;
+        let (policy, usual_length) = (self.policy()?, self.progress().recent_length);
+        let is_comparable = self.evaluating.env.is_none()
+            && evaluator.protocol(policy)? == *policy.protocol()
+            && scores.returns.len() >= 5
+            && (scores.capped == 0
+                || usual_length.is_some_and(|usual| 2.0 * usual < scores.step_cap as f64));
+        if is_comparable {
+            self.evaluating.latest = Some((self.steps(), Score::of(scores.returns.clone())));
+        }
+        Ok(scores)
+    }
+
+    /// The score of the policy as it stands, if it has been evaluated as it trains.
+    pub(super) fn current_score(&self) -> Option<Score> {
+        self.evaluating.latest.filter(|(step, _)| *step == self.steps()).map(|(_, score)| score)
+    }
+
+    fn play(&mut self, evaluator: &Evaluator) -> Result<Evaluation> {
         let (policy, time_limit) = (self.policy()?.clone(), self.spec.time_limit);
         let evaluator = evaluator.or(self.settings.seed, self.interrupt.as_ref());
         if let Some(env) = &self.evaluating.env {
             return evaluator.run(&policy, env.clone());
         }
         let request = evaluator.request(&policy)?;
-        if let Some(mut lanes) =
-            self.source.as_ref().map(|source| source.open(request)).transpose()?.flatten()
+        if let Some(mut lanes) = self
+            .source
+            .as_ref()
+            .map(|source| source.open_with(request, self.spec.precise))
+            .transpose()?
+            .flatten()
         {
             return evaluator.play(&policy, &mut *lanes, time_limit);
         }

@@ -19,14 +19,18 @@ impl Agent {
             );
         }
         let obs = obs.into();
+        self.settle_on(obs)?;
         (self.in_step, self.history.acted) = (false, false);
         let action = self.train(|trainer, results| {
-            let actor = &trainer.state.actors[0];
-            if actor.age.is_none() || actor.history.newest(trainer.plan.encoder.frame) != obs {
-                let LaneStep { step, started, first_obs, .. } = &mut results[0];
-                (*step, *started) = (None, true);
-                first_obs.clear();
-                first_obs.append(obs);
+            let LaneStep { step, started, first_obs, .. } = &mut results[0];
+            (*step, *started) = (None, true);
+            first_obs.clear();
+            first_obs.append(obs);
+            let (actor, encoder) = (&trainer.state.actors[0], &trainer.plan.encoder);
+            let goes_on = actor.age.is_some()
+                && encoder.admit(first_obs).is_ok()
+                && actor.history.newest(encoder.frame) == first_obs.view();
+            if !goes_on {
                 trainer.remember(results)?;
             }
             trainer.act()?;

@@ -1,5 +1,6 @@
 //! The agent: the loop, with its environment, its metrics and its policy.
 
+mod budget;
 mod checkpoint;
 mod evaluation;
 mod manual;
@@ -40,7 +41,7 @@ const ROWS_PER_FALLBACK: usize = 10;
 pub struct Agent {
     spec: EnvSpec,
     settings: Settings,
-    /// The user's options, until the first step fixes a budget that they left open.
+    /// The user's options, until learning begins and settles what they left open.
     provisional: Option<Options>,
     trainer: Trainer,
     history: RunHistory,
@@ -67,6 +68,8 @@ struct RunHistory {
     episodes_closed_at: Option<u64>,
     /// Whether `act` is waiting for `observe`.
     acted: bool,
+    #[serde(default)]
+    spending: budget::Spending,
 }
 
 /// Why a callback is being called.
@@ -91,16 +94,16 @@ impl Agent {
         action_space: Space,
         options: &Options,
     ) -> Result<Self> {
-        Self::configure(
-            EnvSpec::new(observation_space, action_space),
-            None,
-            options.clone(),
-            Budget::Unknown,
-        )
+        Self::from_spec(EnvSpec::new(observation_space, action_space), options)
+    }
+
+    /// [`from_spaces`](Self::from_spaces), with all that is known of the environment.
+    pub fn from_spec(spec: EnvSpec, options: &Options) -> Result<Self> {
+        Self::configure(spec, None, options.clone(), Budget::Unknown)
     }
 
     fn configure(
-        spec: EnvSpec,
+        mut spec: EnvSpec,
         source: Option<Arc<dyn EnvSource>>,
         mut options: Options,
         budget: Budget,
@@ -112,15 +115,23 @@ impl Agent {
         let settings = options.resolve_within(&spec, budget)?;
         // With no environment, no call of `learn` will say how much of the replay is to be filled.
         let endless = source.is_none() && options.has("buffer_size");
-        let asked = options.has("steps").then_some(settings.steps).or(endless.then_some(u64::MAX));
-        let open = budget == Budget::Unknown && !options.has("steps");
-        let provisional = open.then(|| options.seed(settings.seed));
+        let is_settled = budget != Budget::Unknown || options.has("steps");
+        let asked = match budget {
+            Budget::FirstCall(steps) if !options.has("steps") => {
+                steps.min(settings.planned_steps())
+            }
+            _ if is_settled => settings.planned_steps(),
+            _ if endless => u64::MAX,
+            _ => 0,
+        };
+        spec.precise &= settings.normalize_observations;
         let plan = Plan::new(&settings, &spec)?;
-        if !open {
+        if is_settled {
             plan.check_budget(settings.steps)?;
         }
+        let provisional = (budget == Budget::Unknown).then(|| options.seed(settings.seed));
         let mut agent = Self::assemble(spec, source, settings, plan, provisional)?;
-        agent.trainer.check_memory(asked.unwrap_or(0))?;
+        agent.trainer.check_memory(asked)?;
         Ok(agent)
     }
 
@@ -163,9 +174,9 @@ impl Agent {
 
     /// Learns for this many more steps, or up to one more for each further lane.
     ///
-    /// Unless the `steps` option was given, the first call also sets the budget that the schedules
-    /// span. With no preset, a first call of under 10,000 steps is taken as a part of the standard
-    /// budget. Learning goes on past the budget with the schedules' final values.
+    /// Unless `steps` or `minutes` was given, the first call also sets the budget that the
+    /// schedules span. With no preset, a first call of under 10,000 steps is taken as a part of a
+    /// fifth of the standard budget. Learning can go on past the budget.
     pub fn learn(&mut self, steps: u64) -> Result<()> {
         self.learn_with(steps, |_, _| Ok(ControlFlow::Continue(())))
     }
@@ -175,17 +186,27 @@ impl Agent {
     pub fn learn_with(
         &mut self,
         steps: u64,
-        mut callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
+        callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         if steps == 0 && self.steps() == 0 {
             return Ok(());
         }
-        self.fix_budget(steps)?;
-        let (until, mut pacer) = (self.steps().saturating_add(steps), Pacer::new());
-        self.trainer.check_memory(until)?;
+        self.settle(Budget::FirstCall(steps))?;
+        self.learn_until(Some(self.steps().saturating_add(steps)), callback)
+    }
+
+    /// Learns up to this step, or else to the end of the budget.
+    fn learn_until(
+        &mut self,
+        mut until: Option<u64>,
+        mut callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        self.trainer.check_memory(until.unwrap_or(self.settings.planned_steps()))?;
+        let (mut pacer, mut since) = (Pacer::new(), Instant::now());
         loop {
             self.start_lanes()?;
-            let goal = until.min(self.history.log.next_step(&self.settings));
+            let end = |agent: &Self, until: Option<u64>| until.unwrap_or(agent.settings.steps);
+            let goal = end(self, until).min(self.history.log.next_step(&self.settings));
             let mut lanes = self.lanes.take().expect("the lanes have been started");
             let reached = self
                 .train(|trainer, results| trainer.run(&mut *lanes, results, goal, || pacer.due()));
@@ -199,26 +220,16 @@ impl Agent {
                 .map(|event| callback(self, event))
                 .transpose()?
                 .is_some_and(|flow| flow.is_break());
-            if stopped || (event != Some(Event::Tick) && self.steps() >= until) {
+            let time_is_up = self.spend(&mut since);
+            if time_is_up {
+                until = None;
+            }
+            if stopped
+                || (event != Some(Event::Tick) && !time_is_up && self.steps() >= end(self, until))
+            {
                 return Ok(());
             }
         }
-    }
-
-    /// Chooses the settings again, now that the budget is known.
-    fn fix_budget(&mut self, steps: u64) -> Result<()> {
-        if let Some(options) = self.provisional.clone() {
-            let mut fixed = Self::configure(
-                self.spec.clone(),
-                self.source.clone(),
-                options,
-                Budget::FirstCall(steps),
-            )?;
-            fixed.trainer.check_memory(steps)?;
-            let evaluating = std::mem::take(&mut self.evaluating);
-            *self = Self { interrupt: self.interrupt.take(), evaluating, ..fixed };
-        }
-        Ok(())
     }
 
     /// Runs `work`, and notes what its failure means for later calls.
@@ -280,7 +291,7 @@ impl Agent {
     fn open_lanes(&mut self) -> Result<&mut Box<dyn Lanes>> {
         let lanes = match (self.lanes.take(), &self.source) {
             (Some(lanes), _) => Some(lanes),
-            (None, Some(source)) => source.open(self.request())?,
+            (None, Some(source)) => source.open_with(self.request(), self.spec.precise)?,
             (None, None) => refuse!(
                 "this agent has no environment; drive it with `act` and `observe`, or give it one"
             ),
@@ -303,7 +314,7 @@ impl Agent {
         let step = self.steps();
         self.open_lanes()?.reset(seed, &mut results).map_err(|error| error.at("step", step))?;
         self.trainer.abandon_episodes();
-        self.train(|trainer, _| trainer.remember(&results))?;
+        self.train(|trainer, _| trainer.remember(&mut results))?;
         (self.results, self.in_step, self.history.acted) = (results, true, false);
         self.history.restarts += 1;
         Ok(())
@@ -327,6 +338,7 @@ impl Agent {
         if self.history.log.rows.len().is_multiple_of(ROWS_PER_FALLBACK) {
             self.keep_fallback()?;
         }
+        self.extend_if_improving()?;
         Ok(true)
     }
 
@@ -352,20 +364,24 @@ impl Agent {
             return Ok(policy);
         }
         let Trainer { plan, q, state, .. } = &self.trainer;
+        let (parameters, value_level) = q.policy(plan, self.steps())?;
         let description = Description {
             env: self.recorded_env()?,
             protocol: self.protocol(),
             frame_stack: self.settings.frame_stack,
             image_layout: self.settings.image_layout,
+            pictures: self.settings.pictures,
+            observation_mask: self.settings.observation_mask,
             masked: state.masked == Some(true),
             architecture: match &plan.model {
                 Model::Network { architecture, .. } => Some(architecture.clone()),
                 Model::Table { .. } => None,
             },
-            head: plan.head,
+            head: q.scales.head(plan),
             value_unit: q.scales.unit(),
+            value_level,
+            countdown: q.scales.countdown.clone(),
         };
-        let parameters = q.function.policy()?;
         let policy = match &self.fallback {
             Some(fallback) if !parameters.iter().all(|parameter| parameter.is_finite()) => {
                 fallback.clone()
@@ -438,7 +454,9 @@ impl Agent {
 
     /// What its user should know about the run so far, such as why it may not be learning.
     pub fn findings(&self) -> Vec<Finding> {
-        let mut findings = run::findings(&self.trainer, &self.spec, &self.settings, self.metrics());
+        let (trainer, env, settings) = (&self.trainer, &self.spec, &self.settings);
+        let (rows, evaluation) = (self.metrics(), self.current_score());
+        let mut findings = run::Case { trainer, env, settings, rows, evaluation }.findings();
         findings
             .extend(self.history.episodes_closed_at.map(|step| Finding::EpisodesClosed { step }));
         findings

@@ -28,6 +28,11 @@ impl Progress {
         Self { bar, unit, first, total, start: Instant::now(), next_line: LINE_SECONDS }
     }
 
+    pub(super) fn set_total(&mut self, total: u64) {
+        self.total = total;
+        self.bar.set_length(total);
+    }
+
     /// Shows that `done` of the total is done. `detail` is given the rate for a second.
     pub(super) fn show(&mut self, done: u64, detail: impl FnOnce(f64) -> String) {
         let seconds = self.start.elapsed().as_secs_f64();

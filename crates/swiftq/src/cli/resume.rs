@@ -21,9 +21,8 @@ pub(super) fn command() -> Command {
         .arg(dir.help("The run folder"))
         .args([arguments::env(), arguments::path_flag("out", "DIR", out), arguments::json()])
         .args(flags::only(&Settings::CHANGEABLE))
-        .mut_arg("steps", |steps| {
-            steps.help("The new total of steps. Schedules keep their span").long_help(None)
-        })
+        .mut_arg("steps", |steps| steps.help("The new total of steps").long_help(None))
+        .mut_arg("minutes", |minutes| minutes.help("The new total of minutes").long_help(None))
 }
 
 pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
@@ -47,7 +46,8 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
     }
     let agent = if Checkpoint::file_in(dir).exists() || dir.join(Policy::FILE_NAME).exists() {
         let config = Options::load(dir.join(Record::CONFIG))?;
-        let agent = from_checkpoint(dir, env, &changeable(&config)?.merge(&changes), host)?;
+        let agent =
+            from_checkpoint(dir, env, &changeable(&config, &changes)?.merge(&changes), host)?;
         check_unedited(&config, &agent)?;
         agent
     } else {
@@ -57,11 +57,15 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
 }
 
 /// The config has the latest word on these, even if the resume that changed them was killed before
-/// its first checkpoint.
-fn changeable(config: &Options) -> Result<Options> {
-    let mut options = Options::new();
-    let mut entries =
-        config.entries().into_iter().filter(|(name, _)| Settings::CHANGEABLE.contains(name));
+/// its first checkpoint. Its budget does not count beside a new one, or if the run itself grows it.
+fn changeable(config: &Options, changes: &Options) -> Result<Options> {
+    const BUDGET: [&str; 2] = ["steps", "minutes"];
+    let (mut options, entries) = (Options::new(), config.entries());
+    let grows = entries.iter().any(|(name, value)| *name == "extend_to" && *value != 0.into());
+    let has_budget = !grows && !BUDGET.iter().any(|name| changes.has(name));
+    let counts =
+        |name| Settings::CHANGEABLE.contains(name) && (has_budget || !BUDGET.contains(name));
+    let mut entries = entries.iter().filter(|(name, _)| counts(name)).cloned();
     entries.try_for_each(|(name, value)| options.set(name, value))?;
     Ok(options)
 }
@@ -69,7 +73,9 @@ fn changeable(config: &Options) -> Result<Options> {
 /// Any other edit to the config would be ignored, and then overwritten.
 fn check_unedited(config: &Options, agent: &Agent) -> Result<()> {
     let in_force = agent.settings().entries(agent.env());
-    let is_fixed = |name: &&str| !Settings::CHANGEABLE.contains(name) && *name != "schedule_steps";
+    let is_fixed = |name: &&str| {
+        !Settings::CHANGEABLE.contains(name) && !["schedule_steps", "extend_to"].contains(name)
+    };
     for (name, value) in config.entries().into_iter().filter(|(name, _)| is_fixed(name)) {
         if let Some((_, own)) =
             in_force.iter().find(|(own_name, own)| *own_name == name && *own != value)

@@ -39,8 +39,7 @@ pub(super) fn run(matches: &ArgMatches, host: &dyn Host) -> Result<()> {
             refuse!("name an environment, as in `swiftq train cartpole`; `swiftq list` shows them")
         }
     };
-    let mut agent =
-        Agent::new(env.clone(), &options.clone().steps(options.resolve(env.spec())?.steps))?;
+    let mut agent = Agent::new(env, &options)?;
     agent.set_interrupt(host.interrupt());
     complete(Run::start(agent, arguments::path(matches, "out"))?, matches)
 }
@@ -50,16 +49,24 @@ pub(super) fn complete(run: Run, matches: &ArgMatches) -> Result<()> {
     let (agent, settings) = (run.agent(), run.agent().settings());
     let env = agent.env().name.as_deref().unwrap_or("a map").to_owned();
     let needs_env = agent.env().map.is_none() && names_module(&env);
+    let end = match (settings.minutes, settings.extend_to > settings.steps) {
+        (0.0, false) => format!("to {}", grouped(settings.steps)),
+        (0.0, true) => {
+            let [first, last] = [settings.steps, settings.extend_to].map(grouped);
+            format!("to {first}, or up to {last} while it improves")
+        }
+        (minutes, _) => format!("until {} have been spent", output::duration(60.0 * minutes)),
+    };
     output::note(&format!(
-        "Training on {env} from step {} to {}, with preset {} and seed {}, in {}",
+        "Training on {env} from step {} {end}, with preset {} and seed {}, in {}",
         grouped(agent.steps()),
-        grouped(settings.steps),
         settings.preset.as_deref().unwrap_or("default"),
         settings.seed,
         run.dir().display()
     ));
-    let mut progress = Progress::new(agent.steps(), settings.steps, "steps");
+    let mut progress = Progress::new(agent.steps(), agent.expected_steps(), "steps");
     let Outcome { dir, summary, errors } = run.complete(move |agent| {
+        progress.set_total(agent.expected_steps());
         progress.show(agent.steps(), |rate| {
             let recent =
                 agent.progress().recent_return.map(|recent| format!(", return {}", score(recent)));

@@ -14,9 +14,9 @@ use crate::error::refuse;
 use crate::folder::{Folder, Record, Status, Summary};
 use crate::host::{Host, Origin};
 use crate::memory::{Guard, Memory};
-use crate::options::Settings;
 use crate::options::plan::Plan;
-use crate::{Error, Options, Result};
+use crate::options::{Pictures, Settings};
+use crate::{Agent, Error, Options, Result};
 
 /// Marks a folder as a comparison's, whose results may be replaced.
 const MARKER: &str = ".comparison";
@@ -75,7 +75,7 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
         for variant in &experiment.variants {
             let label = variant.label.clone();
             let (settings, bytes) =
-                resolve(variant, &*source, experiment.seeds).map_err(|error| match error {
+                resolve(variant, &source, experiment.seeds).map_err(|error| match error {
                     Error::Input(reason) => Error::Input(format!("{label} on {env}: {reason}")),
                     other => other,
                 })?;
@@ -113,8 +113,15 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
 }
 
 /// A variant's settings, and the memory that they need.
-fn resolve(variant: &Variant, env: &dyn EnvSource, seeds: u64) -> Result<(Settings, f64)> {
-    let mut settings = Options::new().seed(0).merge(&variant.options).resolve(env.spec())?;
+fn resolve(variant: &Variant, env: &Arc<dyn EnvSource>, seeds: u64) -> Result<(Settings, f64)> {
+    let options = Options::new().seed(0).merge(&variant.options);
+    let mut settings = options.resolve(env.spec())?;
+    if settings.minutes > 0.0 || settings.extend_to > 0 {
+        refuse!("compared runs share the cores and need one fixed budget; give `steps` alone");
+    } else if settings.pictures == Pictures::Bytes {
+        let mut agent = Agent::new(env.clone(), &options)?;
+        settings = agent.find_pictures(options)?.resolve(env.spec())?;
+    }
     // Where swiftq chooses, the cores go to other runs.
     settings.threads = settings.threads.max(1);
     if i64::try_from(settings.seed + (seeds - 1)).is_err() {

@@ -53,15 +53,23 @@ struct Order {
 impl Order {
     fn apply(&self, obs: &mut Observation, spare: &mut Observation) {
         // An observation of the wrong size is left for the loop to refuse.
-        if (obs.values.len(), obs.bytes.len()) != self.lengths {
+        // Remainders, if there are any, follow the values in the same order.
+        let values = self.lengths.0;
+        let halves = 1 + usize::from(obs.values.len() > values);
+        if (obs.values.len(), obs.bytes.len()) != (halves * values, self.lengths.1) {
             return;
         }
         spare.clear();
         spare.mask.append(&mut obs.mask);
-        for (in_bytes, range) in &self.parts {
-            match in_bytes {
-                true => spare.bytes.extend_from_slice(&obs.bytes[range.clone()]),
-                false => spare.values.extend_from_slice(&obs.values[range.clone()]),
+        for half in 0..halves {
+            for (in_bytes, range) in &self.parts {
+                match in_bytes {
+                    true if half == 0 => spare.bytes.extend_from_slice(&obs.bytes[range.clone()]),
+                    true => {}
+                    false => {
+                        spare.values.extend_from_slice(&obs.values[half * values..][range.clone()])
+                    }
+                }
             }
         }
         std::mem::swap(obs, spare);
@@ -84,8 +92,12 @@ impl EnvSource for ReorderedSource {
     }
 
     fn open(&self, request: Request) -> Result<Option<Box<dyn Lanes>>> {
+        self.open_with(request, false)
+    }
+
+    fn open_with(&self, request: Request, precise: bool) -> Result<Option<Box<dyn Lanes>>> {
         let (order, spare) = (self.order.clone(), Observation::default());
-        let lanes = self.source.open(request)?;
+        let lanes = self.source.open_with(request, precise)?;
         Ok(lanes.map(|lanes| Box::new(ReorderedLanes { lanes, order, spare }) as _))
     }
 }

@@ -33,6 +33,11 @@ pub struct EnvSpec {
     /// In a saved file, the [statistics](Lanes::statistics) of the training lanes at that time.
     #[serde(default, skip_serializing_if = "Statistics::is_empty")]
     pub statistics: Statistics,
+    /// Whether it has numbers with more digits than an `f32`, such as a clock's. Lanes that are
+    /// [asked to](EnvSource::open_with) then follow each observation's `values` with as many
+    /// remainders: what rounding took from each.
+    #[serde(default)]
+    pub precise: bool,
 }
 
 impl EnvSpec {
@@ -47,6 +52,7 @@ impl EnvSpec {
             atari: None,
             map: None,
             statistics: Statistics::new(),
+            precise: false,
         }
     }
 
@@ -114,6 +120,12 @@ pub trait EnvSource: Send + Sync {
     /// Makes lanes, or gives `None` if it has none that are sure to share nothing with those that
     /// train. Evaluation then borrows those, and closes their open episodes as truncated.
     fn open(&self, request: Request) -> Result<Option<Box<dyn Lanes>>>;
+
+    /// [`open`](Self::open), for a caller that can use [remainders](EnvSpec::precise) if `precise`.
+    /// Lanes that leave them out are taken to be exact.
+    fn open_with(&self, request: Request, _precise: bool) -> Result<Option<Box<dyn Lanes>>> {
+        self.open(request)
+    }
 }
 
 /// What an agent accepts as its environment: a built-in name, the path of a text map, an

@@ -14,4 +14,4 @@ pub use lanes::{
 pub use mdp::{Mdp, MdpDefinition, Solution, Transition};
 pub use observation::{Obs, Observation};
 pub use single::{Env, Frame, Step, from_fn};
-pub use space::{Digit, Element, Leaf, Space};
+pub use space::{Digit, Element, Leaf, Space, legal_combinations};

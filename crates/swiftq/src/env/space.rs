@@ -279,6 +279,24 @@ impl Space {
     }
 }
 
+/// Whether each action of a multiple space is legal, in the order of [`Space::member`]. The
+/// dimensions have these `sizes`, and `allows` is asked about their values, counted end to end.
+pub fn legal_combinations(
+    sizes: &[usize],
+    allows: impl Fn(usize) -> bool,
+) -> impl Iterator<Item = bool> {
+    let entries: usize = sizes.iter().sum();
+    (0..sizes.iter().product()).map(move |mut action: usize| {
+        let mut end = entries;
+        sizes.iter().rev().all(|size| {
+            end -= size;
+            let value = action % size;
+            action /= size;
+            allows(end + value)
+        })
+    })
+}
+
 impl fmt::Display for Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

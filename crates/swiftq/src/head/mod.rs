@@ -3,11 +3,14 @@
 //! Outputs are `[row, action, atom]`, once a dueling network's two streams have been combined.
 
 mod categorical;
+mod countdown;
 mod dueling;
 mod objective;
 mod quantile;
 mod scalar;
+pub(crate) mod stretch;
 
+pub(crate) use countdown::{Countdown, annuity};
 pub(crate) use objective::{LARGEST_ERROR, Objective};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +22,9 @@ pub(crate) struct Head {
     pub(crate) actions: usize,
     pub(crate) dueling: bool,
     pub(crate) kind: Kind,
+    /// Whether a scalar head's outputs are on the scale of [`stretch`].
+    #[serde(default)]
+    pub(crate) stretched: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +62,7 @@ impl Head {
             {
                 refuse!("`atoms` must be from 2 to 1024, not {atoms}")
             }
+            _ if self.stretched && self.atoms() > 1 => refuse!("only a scalar head is stretched"),
             _ => Ok(()),
         }
     }
@@ -103,7 +110,10 @@ impl Head {
             return Reading { atoms, values };
         }
         let atoms = if self.dueling { atoms } else { outputs };
-        if count == 1 {
+        if self.stretched {
+            values.extend(atoms.iter().map(|&output| stretch::value(output)));
+            return Reading { atoms, values };
+        } else if count == 1 {
             return Reading { atoms, values: atoms };
         }
         values.extend(

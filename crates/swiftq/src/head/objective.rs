@@ -3,7 +3,7 @@
 use swiftq_nn::Outputs;
 
 use super::categorical::{self, Support};
-use super::{Head, Kind, Scratch, dueling, quantile, scalar};
+use super::{Head, Kind, Scratch, dueling, quantile, scalar, stretch};
 use crate::memory::Transition;
 use crate::target;
 
@@ -18,17 +18,25 @@ pub(crate) struct Objective {
     slopes: Vec<f32>,
     /// How badly each row was predicted, as priorities measure it.
     pub(crate) surprises: Vec<f32>,
+    /// Each row's target for its mean value.
+    pub(crate) aims: Vec<f32>,
+    /// Each row's greatest value, for a stretched head.
+    pub(crate) best: Vec<f32>,
     /// Sums over the rows, in the network's units.
     pub(crate) loss: f32,
     pub(crate) value: f32,
     pub(crate) error: f32,
+    /// The sum of the errors with their signs. Extreme values and errors have no say in it.
+    pub(crate) bias: f32,
 }
 
 impl Objective {
     /// Forgets the rows seen so far.
     pub(crate) fn clear(&mut self) {
         self.surprises.clear();
-        (self.loss, self.value, self.error) = (0.0, 0.0, 0.0);
+        self.aims.clear();
+        self.best.clear();
+        (self.loss, self.value, self.error, self.bias) = (0.0, 0.0, 0.0, 0.0);
     }
 
     /// Fills the zeroed `gradient`, or returns false if the values have diverged.
@@ -63,6 +71,11 @@ impl Objective {
             let value = now.values[span.start + action];
             let error =
                 value - target::td_target(reward, discount, choosing_row, valuing_row, mask);
+            let mut output_error = error;
+            if head.stretched {
+                output_error /= stretch::slope(now.atoms[span.start + action]);
+                self.best.push(now.values[span.clone()].iter().copied().fold(f32::MIN, f32::max));
+            }
 
             let atoms_of =
                 |action: usize| (span.start + action) * atoms..(span.start + action + 1) * atoms;
@@ -74,7 +87,7 @@ impl Objective {
             let loss = match head.kind {
                 Kind::Scalar { huber } => {
                     let loss;
-                    (loss, slopes[0]) = scalar::loss(error, huber);
+                    (loss, slopes[0]) = scalar::loss(output_error, huber);
                     loss
                 }
                 Kind::Categorical { low, high, .. } => {
@@ -100,9 +113,15 @@ impl Objective {
                     .for_each(|(gradient, slope)| *gradient = *slope * (weight * mean));
             }
             sound &= error.abs() < LARGEST_ERROR;
-            self.surprises.push(if atoms == 1 { error.abs() } else { loss.max(0.0) });
+            self.surprises.push(if atoms == 1 { output_error.abs() } else { loss.max(0.0) });
+            self.aims.push(value - error);
             self.loss += loss * weight;
             self.value += value;
+            if !head.stretched {
+                self.bias += output_error * weight;
+            } else if value.abs() < stretch::LINEAR {
+                self.bias += (output_error * weight).clamp(-1.0, 1.0);
+            }
             self.error += error.abs();
         }
         sound
@@ -129,7 +148,7 @@ mod tests {
         ];
         let mut rng = crate::Rng::seed_from_u64(1);
         for (kind, dueling) in kinds.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
-            let head = Head { actions: 3, dueling, kind };
+            let head = Head { actions: 3, dueling, kind, stretched: false };
             let [learned, online, target] = [(); 3].map(|()| {
                 (0..2 * head.width()).map(|_| rng.random_range(-2.0..2.0)).collect::<Vec<f32>>()
             });

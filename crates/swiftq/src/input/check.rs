@@ -1,7 +1,7 @@
 //! Refuses an observation that is not in its space, saying which field is wrong.
 
 use super::{Encoder, Part, Role};
-use crate::env::Obs;
+use crate::env::{Obs, Observation};
 
 impl Encoder {
     /// Checks `frames` raw frames, laid end to end.
@@ -25,6 +25,25 @@ impl Encoder {
             }
         }
         Ok(())
+    }
+
+    /// Checks one frame, and gives it remainders of zero if it lacks them.
+    #[inline]
+    pub(crate) fn complete(&self, obs: &mut Observation) -> Result<(), String> {
+        if self.precise && 2 * obs.values.len() == self.frame.0 {
+            obs.values.resize(self.frame.0, 0.0);
+        }
+        self.check(obs.view(), 1)
+    }
+
+    /// [Completes](Self::complete) a frame on which an action will be chosen, and gives it the mask that it holds.
+    #[inline]
+    pub(crate) fn admit(&self, obs: &mut Observation) -> Result<(), String> {
+        self.complete(obs)?;
+        let Observation { values, bytes, mask } = obs;
+        self.mask_key
+            .as_ref()
+            .map_or(Ok(()), |key| key.apply(Obs { values, bytes, mask: &[] }, mask))
     }
 }
 

@@ -1,20 +1,25 @@
 //! From raw observations to the rows that a table or a network reads.
 
 mod check;
+mod curve;
+mod mask;
 mod role;
 mod scaling;
+mod survey;
 
 use std::ops::Range;
 
 pub(crate) use check::check_mask;
-pub(crate) use role::{PICTURE_SIDE, Role};
-pub(crate) use scaling::{Moments, Scaling};
+pub(crate) use mask::MaskKey;
+pub(crate) use role::{PICTURE_SIDE, Role, pictures_in};
+pub(crate) use scaling::{Bend, KNOTS, Scaling};
+pub(crate) use survey::Survey;
 use swiftq_nn::{Conv, Image, Inputs, Pixels};
 
 use crate::Result;
-use crate::env::{Digit, Obs, Space};
+use crate::env::{Digit, EnvSpec, Obs, Space};
 use crate::error::refuse;
-use crate::options::ImageLayout;
+use crate::options::{ImageLayout, Pictures};
 
 /// The most states in a table, so that a state's number is exact in an `f32`.
 const MAX_STATES: usize = 1 << 24;
@@ -31,6 +36,30 @@ pub(crate) struct Part {
     pub(crate) start: usize,
 }
 
+/// The choices that decide how a space's observations are encoded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Encoding {
+    pub(crate) stack: usize,
+    pub(crate) layout: ImageLayout,
+    pub(crate) pictures: Pictures,
+    pub(crate) table: bool,
+    /// See [`EnvSpec::precise`](crate::env::EnvSpec::precise).
+    pub(crate) precise: bool,
+}
+
+#[cfg(test)]
+impl Default for Encoding {
+    fn default() -> Self {
+        Self {
+            stack: 1,
+            layout: ImageLayout::Auto,
+            pictures: Pictures::All,
+            table: false,
+            precise: false,
+        }
+    }
+}
+
 /// Encodes observations. A table's row is its state's number. A network's row has the images as
 /// planes, and then the features, with discrete ones one-hot.
 #[derive(Clone, Debug)]
@@ -38,10 +67,12 @@ pub(crate) struct Encoder {
     pub(crate) parts: Vec<Part>,
     pub(crate) stack: usize,
     pub(crate) table: bool,
-    /// The `values` and `bytes` in one raw frame.
+    pub(crate) precise: bool,
+    /// The `values` and `bytes` in one raw frame, remainders included.
     pub(crate) frame: (usize, usize),
     /// The floats and bytes in one row.
     pub(crate) row: (usize, usize),
+    pub(crate) mask_key: Option<MaskKey>,
     /// Whether a row is the raw observation as it stands.
     unchanged: bool,
 }
@@ -49,17 +80,14 @@ pub(crate) struct Encoder {
 /// Room for encoded rows.
 #[derive(Default)]
 pub(crate) struct Rows {
-    floats: Vec<f32>,
+    pub(crate) floats: Vec<f32>,
+    remainders: Vec<f32>,
     bytes: Vec<u8>,
 }
 
 impl Encoder {
-    pub(crate) fn new(
-        space: &Space,
-        stack: usize,
-        layout: ImageLayout,
-        table: bool,
-    ) -> Result<Self> {
+    pub(crate) fn new(space: &Space, encoding: Encoding) -> Result<Self> {
+        let Encoding { stack, layout, pictures, table, precise } = encoding;
         space.check(0)?;
         if table {
             check_indexable(space)?;
@@ -68,7 +96,7 @@ impl Encoder {
         for leaf in space.leaves() {
             let role = match leaf.space.digits().filter(|_| table) {
                 Some(digits) => Role::Digits(digits),
-                None => Role::of(&leaf, layout)?,
+                None => Role::of(&leaf, layout, pictures)?,
             };
             parts.push(Part {
                 path: leaf.path,
@@ -96,8 +124,17 @@ impl Encoder {
                 Space::MAX_ELEMENTS
             );
         }
-        let unchanged = matches!(parts.as_slice(), [part] if part.is_copied());
-        Ok(Self { parts, stack, table, frame: space.lengths(), row, unchanged })
+        let unchanged = matches!(parts.as_slice(), [part] if part.is_copied() && !precise);
+        let (values, bytes) = space.lengths();
+        let frame = (values << usize::from(precise), bytes);
+        Ok(Self { parts, stack, table, precise, frame, row, mask_key: None, unchanged })
+    }
+
+    /// With `finds_masks`, the `action_mask` in an observation of `env` is obeyed.
+    pub(crate) fn for_env(env: &EnvSpec, encoding: Encoding, finds_masks: bool) -> Result<Self> {
+        let encoder = Self::new(&env.observation_space, encoding)?;
+        let key = finds_masks.then(|| MaskKey::new(&env.observation_space, &env.action_space));
+        Ok(Self { mask_key: key.transpose()?, ..encoder })
     }
 
     /// The network's image inputs, each read by the `convs` for one frame's shape.
@@ -130,7 +167,10 @@ impl Encoder {
         scaling: Option<&Scaling>,
         out: &'a mut Rows,
     ) -> Inputs<'a> {
-        let Rows { floats, bytes } = out;
+        if scaling.is_some_and(|scaling| !scaling.origin.is_empty()) {
+            self.gather_remainders(raw.values, rows, &mut out.remainders);
+        }
+        let Rows { floats, remainders, bytes } = out;
         if self.unchanged && scaling.is_none() {
             return Inputs { rows, floats: raw.values, bytes: raw.bytes };
         } else if self.unchanged {
@@ -151,9 +191,53 @@ impl Encoder {
             }
         }
         if let Some(scaling) = scaling {
-            scaling.apply(floats);
+            scaling.apply(floats, remainders);
         }
         Inputs { rows, floats, bytes: if self.unchanged { raw.bytes } else { bytes } }
+    }
+
+    /// The floats of one row before scaling, and their remainders if it has any.
+    #[inline]
+    pub(crate) fn unscaled<'a>(&self, raw: Obs<'a>, out: &'a mut Rows) -> (&'a [f32], &'a [f32]) {
+        if self.unchanged {
+            return (raw.values, &[]);
+        }
+        self.encode(raw, 1, None, out);
+        self.gather_remainders(raw.values, 1, &mut out.remainders);
+        (&out.floats, &out.remainders)
+    }
+
+    /// Lays out the remainders in `values` as rows of floats are, or leaves `out` empty.
+    fn gather_remainders(&self, values: &[f32], rows: usize, out: &mut Vec<f32>) {
+        out.clear();
+        if !self.precise {
+            return;
+        }
+        out.resize(rows * self.row.0, 0.0);
+        for (index, frame) in values.chunks_exact(self.frame.0.max(1)).enumerate() {
+            let row = &mut out[index / self.stack * self.row.0..];
+            for part in self.parts.iter().filter(|part| part.has_remainders()) {
+                let remainders = &frame[self.frame.0 / 2..][part.source.clone()];
+                self.encode_floats(part, remainders, index % self.stack, row);
+            }
+        }
+    }
+
+    /// Observations of `frames` frames with zeros for their remainders, if they lack those.
+    pub(crate) fn with_remainders<'a>(
+        &self,
+        obs: Obs<'a>,
+        frames: usize,
+        room: &'a mut Vec<f32>,
+    ) -> Obs<'a> {
+        if !self.precise || obs.values.is_empty() || 2 * obs.values.len() != frames * self.frame.0 {
+            return obs;
+        }
+        room.clear();
+        for frame in obs.values.chunks_exact(self.frame.0 / 2) {
+            room.extend(frame.iter().chain(std::iter::repeat_n(&0.0, frame.len())));
+        }
+        Obs { values: room, ..obs }
     }
 
     #[inline]
@@ -223,7 +307,11 @@ impl Part {
         }
     }
 
-    fn stays_bytes(&self) -> bool {
+    pub(crate) fn has_remainders(&self) -> bool {
+        !self.in_bytes && matches!(self.role, Role::Numbers | Role::Image { .. })
+    }
+
+    pub(crate) fn stays_bytes(&self) -> bool {
         matches!(self.role, Role::Image { stays_bytes: true, .. })
     }
 
@@ -280,7 +368,11 @@ mod tests {
             ("board".into(), Space::floats(&[1, 2, 2])),
             ("ram".into(), Space::bytes(&[1])),
         ]);
-        let encoder = Encoder::new(&space, 2, ImageLayout::ChannelsLast, false).unwrap();
+        let encoder = Encoder::new(
+            &space,
+            Encoding { stack: 2, layout: ImageLayout::ChannelsLast, ..Encoding::default() },
+        )
+        .unwrap();
         let raw = Obs {
             values: &[-1.0, 1.0, 2.0, 3.0, 4.0, 1.0, 5.0, 6.0, 7.0, 8.0],
             bytes: &[200, 9],
@@ -298,7 +390,8 @@ mod tests {
             Space::bytes(&[1]),
             Space::multi_discrete(&[2]),
         ]);
-        let encoder = Encoder::new(&space, 1, ImageLayout::Auto, true).unwrap();
+        let encoder =
+            Encoder::new(&space, Encoding { table: true, ..Encoding::default() }).unwrap();
         let raw = Obs { values: &[7.0, 1.0], bytes: &[10], mask: &[] };
         assert_eq!(
             encoder.encode(raw, 1, None, &mut Rows::default()).floats,

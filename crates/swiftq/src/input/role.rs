@@ -1,11 +1,11 @@
 //! What a network makes of each leaf of an observation space.
 
 use crate::Result;
-use crate::env::{Digit, Element, Leaf, Space};
+use crate::env::{Digit, Element, Leaf, Obs, Space};
 use crate::error::refuse;
-use crate::options::ImageLayout;
+use crate::options::{ImageLayout, Pictures};
 
-/// An image with sides at least this long is a picture, and a smaller one is a board.
+/// An image with sides at least this long may be a picture, and any other is a board.
 pub(crate) const PICTURE_SIDE: usize = 24;
 /// A board with a shorter side than this gains nothing from convolutions.
 const BOARD_SIDE: usize = 5;
@@ -31,7 +31,8 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    pub(crate) fn of(leaf: &Leaf<'_>, layout: ImageLayout) -> Result<Self> {
+    pub(crate) fn of(leaf: &Leaf<'_>, layout: ImageLayout, pictures: Pictures) -> Result<Self> {
+        let is_picture = pictures.includes(leaf);
         let (plain, top) = match leaf.space {
             Space::Box { element: Element::Bool, .. } | Space::MultiBinary { .. } => {
                 (Self::Flags, 1)
@@ -44,7 +45,9 @@ impl Role {
         };
         let (shape, interleaved) = match *leaf.space.shape() {
             _ if layout == ImageLayout::Flat => return Ok(plain),
-            [height, width] if height.min(width) >= PICTURE_SIDE => ([1, height, width], 1),
+            [height, width] if is_picture && height.min(width) >= PICTURE_SIDE => {
+                ([1, height, width], 1)
+            }
             [a, b, c] => match channels_are_last([a, b, c], layout, leaf)? {
                 Some(true) => ([c, a, b], c),
                 Some(false) => ([a, b, c], 1),
@@ -60,9 +63,57 @@ impl Role {
             }
             _ => return Ok(plain),
         };
-        let stays_bytes = leaf.in_bytes && (top == 1 || shape[1].min(shape[2]) >= PICTURE_SIDE);
+        let stays_bytes =
+            leaf.in_bytes && (top == 1 || is_picture && shape[1].min(shape[2]) >= PICTURE_SIDE);
         Ok(Self::Image { shape, interleaved, scale: 1.0 / top as f32, stays_bytes })
     }
+
+    /// Whether it is an image large enough to be a picture.
+    pub(crate) fn is_large(&self) -> bool {
+        matches!(self, Self::Image { shape, .. } if shape[1].min(shape[2]) >= PICTURE_SIDE)
+    }
+}
+
+impl Pictures {
+    /// Whether this leaf is a picture, if it is large enough.
+    pub(crate) fn includes(self, leaf: &Leaf<'_>) -> bool {
+        self == Self::All || (self == Self::Bytes && leaf.in_bytes)
+    }
+}
+
+/// Which large arrays of a space are pictures, to judge by one observation that has passed its check.
+pub(crate) fn pictures_in(space: &Space, layout: ImageLayout, obs: Obs<'_>) -> Pictures {
+    let mut found = Pictures::None;
+    for leaf in space.leaves() {
+        let large = Role::of(&leaf, layout, Pictures::All).ok().filter(Role::is_large);
+        let Some(Role::Image { shape: [_, _, width], interleaved, .. }) = large else { continue };
+        if leaf.in_bytes && is_bright(&obs.bytes[leaf.range.clone()]) {
+            found = Pictures::Bytes;
+        } else if !leaf.in_bytes && is_smooth(&obs.values[leaf.range], interleaved, width) {
+            return Pictures::All;
+        }
+    }
+    found
+}
+
+/// A picture's bytes spread over their range. Codes are small, but for a marker such as 255.
+fn is_bright(bytes: &[u8]) -> bool {
+    let shades: Vec<u8> = (1..=255).filter(|shade| bytes.contains(shade)).collect();
+    shades.last().is_some_and(|&top| top >= 128) && shades[shades.len() / 2] >= 32
+}
+
+/// A picture's numbers are brightnesses, and are like their neighbours both across and down.
+/// A table's rows or columns have no such order.
+fn is_smooth(values: &[f32], interleaved: usize, width: usize) -> bool {
+    let is_shade = |&x: &f32| x.abs() <= 1.0 || ((0.0..=255.0).contains(&x) && x.fract() == 0.0);
+    let mean = values.iter().sum::<f32>() / values.len() as f32;
+    let spread: f32 = values.iter().map(|x| (x - mean).abs()).sum();
+    let change = |run: &[f32], lag: usize| -> f32 {
+        run.iter().zip(&run[lag..]).map(|(a, b)| (a - b).abs()).sum()
+    };
+    let across = values.chunks_exact(interleaved * width).map(|row| change(row, interleaved)).sum();
+    let changes: [f32; 2] = [across, change(values, interleaved * width)];
+    values.iter().all(is_shade) && changes.iter().all(|&sum| 0.0 < sum && sum < 0.6 * spread)
 }
 
 /// Which end the channels are at, or `None` if the array is too small to be an image.
@@ -95,7 +146,9 @@ fn channels_are_last(
 
 #[test]
 fn channels_are_found_or_asked_for() {
-    let role = |shape: &[usize]| Role::of(&Space::bytes(shape).leaves()[0], ImageLayout::Auto);
+    let role = |shape: &[usize]| {
+        Role::of(&Space::bytes(shape).leaves()[0], ImageLayout::Auto, Pictures::All)
+    };
     let image = |shape: &[usize]| match role(shape).unwrap() {
         Role::Image { shape, interleaved, .. } => Some((shape, interleaved > 1)),
         _ => None,

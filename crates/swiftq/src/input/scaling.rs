@@ -1,117 +1,84 @@
-//! Running standardisation of a network's float inputs.
+//! Brings a network's float inputs to a common scale.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Encoder, Role};
 use crate::storage::raw;
 
-/// `x ← clamp((x - shift) * gain, ±LIMIT)`, for each float in a row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The points that describe a [`Bend`].
+pub(crate) const KNOTS: usize = 16;
+
+/// `x ← clamp((bend(x - origin) - shift) * gain, ±LIMIT)`, for each float in a row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Scaling {
+    /// Empty unless an input varies in digits that an `f32` would round off.
+    #[serde(with = "raw", default)]
+    pub(crate) origin: Vec<f32>,
+    /// The inputs that have a bend, in order. Most have none.
+    #[serde(default)]
+    pub(crate) bends: Vec<(usize, Bend)>,
     #[serde(with = "raw")]
     pub(crate) shift: Vec<f32>,
     #[serde(with = "raw")]
     pub(crate) gain: Vec<f32>,
 }
 
+/// The rising line through each knot at its level, continued straight at both ends.
+/// Knots may repeat, but not the first or the last.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bend {
+    pub(crate) knots: [f32; KNOTS],
+    pub(crate) levels: [f32; KNOTS],
+}
+
+impl Bend {
+    #[inline]
+    pub(super) fn apply(&self, x: f32) -> f32 {
+        let piece = self.knots[1..KNOTS - 1].iter().filter(|&&knot| knot <= x).count();
+        self.levels[piece] + (x - self.knots[piece]) * self.slope(piece)
+    }
+
+    /// The slope after this knot, which is not a number where the next knot is the same.
+    #[inline]
+    pub(crate) fn slope(&self, piece: usize) -> f32 {
+        (self.levels[piece + 1] - self.levels[piece]) / (self.knots[piece + 1] - self.knots[piece])
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        let repeats = |piece| self.knots[piece] == self.knots[piece + 1];
+        let rises = |piece| self.slope(piece) > 0.0 && self.slope(piece).is_finite();
+        self.knots.is_sorted()
+            && (0..KNOTS - 1)
+                .all(|piece| rises(piece) || ((1..KNOTS - 2).contains(&piece) && repeats(piece)))
+    }
+}
+
 impl Scaling {
     /// The most deviations from the mean that a network is shown.
     pub(crate) const LIMIT: f32 = 10.0;
 
+    /// `remainders` is empty, or holds what rounding to `f32` took from each number of `rows`.
     #[inline]
-    pub(super) fn apply(&self, rows: &mut [f32]) {
-        for row in rows.chunks_exact_mut(self.shift.len().max(1)) {
+    pub(super) fn apply(&self, rows: &mut [f32], remainders: &[f32]) {
+        let width = self.shift.len().max(1);
+        if !self.origin.is_empty() {
+            rows.iter_mut().zip(self.origin.iter().cycle()).for_each(|(x, origin)| *x -= origin);
+            rows.iter_mut().zip(remainders).for_each(|(x, remainder)| *x += remainder);
+        }
+        for row in rows.chunks_exact_mut(width) {
+            for (input, bend) in &self.bends {
+                row[*input] = bend.apply(row[*input]);
+            }
             for ((x, shift), gain) in row.iter_mut().zip(&self.shift).zip(&self.gain) {
                 *x = ((*x - shift) * gain).clamp(-Self::LIMIT, Self::LIMIT);
             }
         }
     }
-}
 
-/// The mean and spread of each float in the rows seen so far (Welford's method).
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Moments {
-    count: u64,
-    #[serde(with = "raw")]
-    mean: Vec<f64>,
-    #[serde(with = "raw")]
-    squares: Vec<f64>,
-    pub(crate) scaling: Scaling,
-}
-
-impl Moments {
-    const REFRESH_INTERVAL: u64 = 64;
-
-    /// `None` if the encoder gives nothing to standardise.
-    pub(crate) fn new(encoder: &Encoder) -> Option<Self> {
-        let width = encoder.row.0;
-        let scaling = Scaling { shift: vec![0.0; width], gain: vec![1.0; width] };
-        pools(encoder).next().map(|_| Self {
-            count: 0,
-            mean: vec![0.0; width],
-            squares: vec![0.0; width],
-            scaling,
-        })
+    /// Whether one read from a file can be applied to rows of this width.
+    pub(crate) fn is_sound(&self, width: usize) -> bool {
+        [self.shift.len(), self.gain.len()] == [width; 2]
+            && [0, width].contains(&self.origin.len())
+            && self.bends.is_sorted_by(|a, b| a.0 < b.0)
+            && self.bends.iter().all(|(input, bend)| *input < width && bend.is_sound())
     }
-
-    pub(crate) fn add(&mut self, encoder: &Encoder, row: &[f32]) {
-        self.count += 1;
-        let share = 1.0 / self.count as f64;
-        for ((&x, mean), squares) in row.iter().zip(&mut self.mean).zip(&mut self.squares) {
-            let before = f64::from(x) - *mean;
-            *mean += before * share;
-            *squares += before * (f64::from(x) - *mean);
-        }
-        if self.count < Self::REFRESH_INTERVAL || self.count.is_multiple_of(Self::REFRESH_INTERVAL)
-        {
-            self.refresh(encoder);
-        }
-    }
-
-    fn refresh(&mut self, encoder: &Encoder) {
-        for pool in pools(encoder) {
-            let (means, size) = (&self.mean[pool.clone()], pool.len() as f64);
-            let mean = means.iter().sum::<f64>() / size;
-            let between: f64 = means.iter().map(|own| (own - mean).powi(2)).sum();
-            let within = self.squares[pool.clone()].iter().sum::<f64>() / self.count as f64;
-            // No constant is added, so that the units do not matter. A feature that has never
-            // varied says nothing, and is shown as 0.
-            let gain = ((within + between) / size).sqrt().recip() as f32;
-            self.scaling.shift[pool.clone()].fill(mean as f32);
-            self.scaling.gain[pool].fill(if gain.is_finite() { gain } else { 0.0 });
-        }
-    }
-
-    pub(crate) fn has_width(&self, width: usize) -> bool {
-        [self.mean.len(), self.squares.len(), self.scaling.shift.len(), self.scaling.gain.len()]
-            == [width; 4]
-    }
-}
-
-/// The runs of inputs that share one mean and deviation: a feature, or a whole plane of an image.
-fn pools(encoder: &Encoder) -> impl Iterator<Item = std::ops::Range<usize>> {
-    encoder.parts.iter().flat_map(|part| {
-        let (count, size) = match part.role {
-            Role::Numbers => (part.source.len(), 1),
-            Role::Image { shape: [channels, height, width], stays_bytes: false, .. } => {
-                (channels, height * width)
-            }
-            _ => (0, 0),
-        };
-        (0..count * encoder.stack)
-            .map(move |pool| part.start + pool * size..part.start + (pool + 1) * size)
-    })
-}
-
-#[test]
-fn features_are_standardised_whatever_their_units_and_one_hots_are_left() {
-    use crate::env::Space;
-    let space = Space::Tuple(vec![Space::floats(&[3]), Space::discrete(1)]);
-    let encoder = Encoder::new(&space, 1, crate::options::ImageLayout::Auto, false).unwrap();
-    let mut moments = Moments::new(&encoder).unwrap();
-    moments.add(&encoder, &[1000.0, 0.0, 7.0, 1.0]);
-    moments.add(&encoder, &[1004.0, 2f32.powi(-40), 7.0, 1.0]);
-    let mut row = [1006.0, 0.0, 7.0, 1.0];
-    moments.scaling.apply(&mut row);
-    assert_eq!(row, [2.0, -1.0, 0.0, 1.0]);
 }

@@ -64,6 +64,17 @@ pub(crate) struct Transition {
     pub(crate) weight: f32,
 }
 
+/// How stored rewards are changed on reading.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shaping {
+    /// Taken off each reward, which is then held between the `least` and the `most`.
+    pub(crate) constant: f32,
+    pub(crate) least: f32,
+    pub(crate) most: f32,
+    /// The value of the state after a termination.
+    pub(crate) ending: f32,
+}
+
 /// Transitions read from memory, with their stacked observations end to end.
 #[derive(Default)]
 pub(crate) struct Minibatch {
@@ -127,6 +138,12 @@ impl Memory {
         self.rings.get(position.lane).is_some_and(|ring| ring.holds(&self.shape, position.index))
     }
 
+    /// Whether a transition that it holds is among the newest thirty-second, and so has seldom been drawn.
+    pub(crate) fn is_new(&self, position: Position) -> bool {
+        let end = self.rings[position.lane].end();
+        32 * (end - position.index) < end.min(self.shape.window as u64)
+    }
+
     /// Whether there is nothing to sample.
     pub(crate) fn is_empty(&self) -> bool {
         self.rings.iter().all(|ring| ring.end() == 0)
@@ -154,13 +171,21 @@ impl Memory {
         positions: &[Position],
         n_steps: usize,
         gamma: f32,
+        shaping: Shaping,
         batch: &mut Minibatch,
     ) {
         batch.transitions.clear();
         batch.obs.clear();
         batch.next_obs.clear();
         for position in positions {
-            self.rings[position.lane].read(&self.shape, position.index, n_steps, gamma, batch);
+            self.rings[position.lane].read(
+                &self.shape,
+                position.index,
+                n_steps,
+                gamma,
+                shaping,
+                batch,
+            );
         }
     }
 

@@ -45,6 +45,29 @@ impl Memory {
 }
 
 impl Priorities {
+    /// The same priority for every transition that `memory` holds.
+    pub(crate) fn even(memory: &Memory) -> Self {
+        let mut priorities = Self::default();
+        let longest = memory.rings.iter().map(|ring| ring.end()).max().unwrap_or(0);
+        let leaves = memory.shape.lanes * memory.shape.window.min(longest as usize);
+        for leaf in (0..leaves).filter(|&leaf| memory.holds(memory.position(leaf))) {
+            priorities.tree.set(leaf, priorities.greatest);
+        }
+        priorities
+    }
+
+    /// Multiplies every priority, for errors that are now measured in another unit.
+    pub(crate) fn multiply(&mut self, factor: f32) {
+        let scaled = |priority: f32| (priority * factor).max(SMALLEST_ERROR);
+        self.greatest = scaled(self.greatest);
+        for leaf in 0..self.tree.leaves().len() {
+            let priority = self.tree.leaves()[leaf];
+            if priority > 0.0 {
+                self.tree.set(leaf, scaled(priority));
+            }
+        }
+    }
+
     /// Takes in the transition just pushed, in place of whatever left the window.
     pub(crate) fn admit(&mut self, memory: &Memory, position: Position) {
         let previous = Position { index: position.index.saturating_sub(1), ..position };

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::frames::Frames;
-use super::{Minibatch, Record, Shape, Transition};
+use super::{Minibatch, Record, Shape, Shaping, Transition};
 use crate::env::{Obs, Observation};
 use crate::storage::raw;
 
@@ -151,6 +151,7 @@ impl Ring {
         index: u64,
         n_steps: usize,
         gamma: f32,
+        shaping: Shaping,
         batch: &mut Minibatch,
     ) {
         let first = self.slots[self.place(index)];
@@ -160,8 +161,10 @@ impl Ring {
             if slot.kind == OPEN || (slot.kind & CUTS != 0 && next != index) {
                 break;
             }
-            reward += discount * slot.reward;
+            reward +=
+                discount * (slot.reward - shaping.constant).max(shaping.least).min(shaping.most);
             if slot.kind & STOPS != 0 {
+                reward += discount * gamma * shaping.ending;
                 // Nothing uses the next observation, but a row must be there.
                 (discount, next) = (0.0, index);
                 break;

@@ -30,7 +30,8 @@ fn play(memory: &mut Memory, observations: &[f32], terminated: bool) -> Vec<Posi
 
 fn read(memory: &Memory, position: Position, n_steps: usize, gamma: f32) -> Minibatch {
     let mut batch = Minibatch::default();
-    memory.read(&[position], n_steps, gamma, &mut batch);
+    let unshaped = Shaping { constant: 0.0, least: f32::MIN, most: f32::MAX, ending: 0.0 };
+    memory.read(&[position], n_steps, gamma, unshaped, &mut batch);
     batch
 }
 

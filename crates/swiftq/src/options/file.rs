@@ -122,7 +122,7 @@ impl Settings {
 
     /// The environment's name, the preset and each option that applies, with its value.
     pub fn entries(&self, env: &EnvSpec) -> Vec<(&'static str, Value)> {
-        let situation = Situation::of(env, self.image_layout).unwrap_or_default();
+        let situation = Situation::of(env, self.image_layout, self.pictures).unwrap_or_default();
         let preset = self.preset.as_deref().unwrap_or("default");
         let named = env
             .name

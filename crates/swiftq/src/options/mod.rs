@@ -22,8 +22,8 @@ pub(crate) use resolve::Budget;
 pub use schema::{OptionInfo, SCHEMA, Settings};
 pub use toml::Value;
 pub use value::{
-    ConvLayer, Device, Experience, Head, ImageLayout, Init, Loss, Model, Optimizer, TargetNetwork,
-    Unit, parse_count,
+    ConvLayer, Device, Experience, Head, ImageLayout, Init, Loss, Model, Optimizer, Pictures,
+    TargetNetwork, Unit, parse_count,
 };
 
 use crate::error::{refuse, suggestion};
@@ -109,6 +109,10 @@ impl Options {
     pub fn merge(mut self, overrides: &Self) -> Self {
         if overrides.env.is_some() || overrides.map.is_some() {
             (self.env, self.map) = (overrides.env.clone(), overrides.map.clone());
+        }
+        // A run's own config has a budget that may grow, and a new one takes its place.
+        if overrides.has("steps") || overrides.has("minutes") {
+            self.values.retain(|name, _| !["steps", "minutes", "extend_to"].contains(name));
         }
         self.preset = overrides.preset.clone().or(self.preset);
         self.values.extend(overrides.values.clone());

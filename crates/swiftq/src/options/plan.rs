@@ -1,14 +1,14 @@
 //! Flat settings become types, so that a senseless combination is refused here and cannot be
 //! represented further in.
 
-use swiftq_nn::{Architecture, Training};
+use swiftq_nn::{Architecture, Conv, Training};
 
 use super::{self as options, Device, Settings, TargetNetwork, Unit, recipe};
 use crate::clock::{Cadence, Decay, Schedule};
 use crate::env::EnvSpec;
 use crate::error::refuse;
 use crate::head::{Head, Kind};
-use crate::input::Encoder;
+use crate::input::{Encoder, Encoding};
 use crate::random::Stream;
 use crate::{Error, Result, capacity, memory};
 
@@ -32,6 +32,8 @@ pub(crate) struct Plan {
     pub(crate) terminal_on_life_loss: bool,
     pub(crate) normalize_observations: bool,
     pub(crate) normalize_values: bool,
+    pub(crate) policy_average: f64,
+    pub(crate) feature_decay: f32,
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +78,14 @@ impl Plan {
             );
         }
         let table = s.model == options::Model::Table;
-        let encoder = Encoder::new(&env.observation_space, s.frame_stack, s.image_layout, table)?;
+        let encoding = Encoding {
+            stack: s.frame_stack,
+            layout: s.image_layout,
+            pictures: s.pictures,
+            table,
+            precise: env.precise,
+        };
+        let encoder = Encoder::for_env(env, encoding, s.observation_mask)?;
         let (head, experience) = (head(s, env.action_space.actions()?)?, experience(s)?);
         Ok(Self {
             seed: s.seed,
@@ -88,7 +97,7 @@ impl Plan {
             },
             bootstrap: bootstrap(s)?,
             schedule: schedule(s, experience)?,
-            memory: memory(s, env, experience),
+            memory: memory(s, &encoder, experience),
             gamma: s.gamma as f32,
             tau: s.tau as f32,
             max_repeat: s.exploration_max_repeat,
@@ -97,6 +106,8 @@ impl Plan {
             terminal_on_life_loss: s.terminal_on_life_loss,
             normalize_observations: s.normalize_observations,
             normalize_values: s.normalize_values,
+            policy_average: s.policy_average,
+            feature_decay: s.feature_decay as f32,
             encoder,
             head,
             experience,
@@ -119,6 +130,20 @@ impl Plan {
             );
         }
         Ok(())
+    }
+
+    /// Whether its outputs can be [stretched](crate::head::stretch) to hold extreme rewards. Only
+    /// a squared error on replayed transitions then still finds the mean.
+    #[inline]
+    pub(crate) fn can_stretch(&self) -> bool {
+        !self.encoder.table
+            && self.head.kind == Kind::Scalar { huber: false }
+            && matches!(self.experience, Experience::Replay { .. })
+    }
+
+    /// The float inputs of a network, or the states of a table.
+    pub(crate) fn inputs(&self) -> usize {
+        if let Model::Table { states, .. } = self.model { states } else { self.encoder.row.0 }
     }
 
     /// The length of each of the Q-function's buffers.
@@ -148,7 +173,7 @@ fn head(s: &Settings, actions: usize) -> Result<Head> {
             Kind::Categorical { atoms: s.atoms, low: s.v_min as f32, high: s.v_max as f32 }
         }
     };
-    let head = Head { actions, dueling: s.dueling, kind };
+    let head = Head { actions, dueling: s.dueling, kind, stretched: false };
     head.check()?;
     Ok(head)
 }
@@ -210,10 +235,14 @@ fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience)
     if let Some(last) = hidden.last_mut() {
         *last *= head.groups().len();
     }
-    let convs = |shape| if s.convs.is_empty() { recipe::convs(shape) } else { s.convs.clone() };
+    let convs = |shape| {
+        let layers = if s.convs.is_empty() { recipe::convs(shape) } else { s.convs.clone() };
+        let convs: Vec<_> = layers.into_iter().map(options::ConvLayer::conv).collect();
+        let fits = convs.iter().try_fold(shape, |shape, conv| conv.output(shape)).is_some();
+        if s.pad_convs && fits { reaching_the_edges(convs, shape) } else { convs }
+    };
     let architecture = Architecture {
-        images: encoder
-            .images(|shape| convs(shape).into_iter().map(options::ConvLayer::conv).collect()),
+        images: encoder.images(convs),
         features: encoder.features(),
         hidden,
         outputs: head.groups(),
@@ -257,6 +286,23 @@ fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience)
         options::Init::LeCun => swiftq_nn::Init::LeCun,
     };
     Ok(Model::Network { architecture, init, training, device: s.device })
+}
+
+/// Adds the least padding with which each convolution's last window reaches the edge of its input.
+fn reaching_the_edges(mut convs: Vec<Conv>, mut shape: [usize; 3]) -> Vec<Conv> {
+    for conv in &mut convs {
+        for axis in 0..2 {
+            let (kernel, stride) = (conv.kernel[axis], conv.stride[axis]);
+            let reaches = |&padding: &usize| {
+                let slack = (shape[axis + 1] + 2 * padding).checked_sub(kernel);
+                slack.is_some_and(|slack| slack % stride <= padding)
+            };
+            let least = (conv.padding[axis]..kernel.min(conv.padding[axis] + stride)).find(reaches);
+            conv.padding[axis] = least.unwrap_or(conv.padding[axis]);
+        }
+        shape = conv.output(shape).unwrap_or(shape);
+    }
+    convs
 }
 
 /// A generous estimate: eight copies of the weights, and four of each row's activations.
@@ -303,12 +349,14 @@ fn schedule(s: &Settings, experience: Experience) -> Result<Schedule> {
         epsilon: [s.exploration_initial_eps, s.exploration_final_eps],
         decay,
         rate: [s.learning_rate, s.learning_rate * s.learning_rate_final_fraction],
+        extended_epsilon: s.exploration_extended_eps,
+        extended_rate: s.learning_rate * s.learning_rate_extended_fraction,
         priority_beta: s.priority_beta,
     })
 }
 
-fn memory(s: &Settings, env: &EnvSpec, experience: Experience) -> memory::Shape {
-    let (values, bytes) = env.observation_space.lengths();
+fn memory(s: &Settings, encoder: &Encoder, experience: Experience) -> memory::Shape {
+    let (values, bytes) = encoder.frame;
     let window = match experience {
         Experience::Online => 1,
         Experience::Replay { .. } => s.buffer_size.div_ceil(s.n_envs),

@@ -10,6 +10,18 @@ pub(super) const SHORTEST_BUDGET: u64 = 10_000;
 /// Images with sides at least this long get the Nature network.
 pub(super) const NATURE_SIDE: usize = 64;
 
+/// The most steps to which a run with no budget goes on.
+const LONGEST_EXTENSION: u64 = 2_000_000;
+/// Replay has room for more steps than the budget, in case the run goes on, up to these bytes.
+const SPARE_REPLAY_BYTES: usize = 1 << 29;
+
+/// Lets a standard budget grow, unless it is long already.
+pub(super) fn allow_extension(s: &mut Settings) {
+    if 2 * s.steps < LONGEST_EXTENSION {
+        s.extend_to = LONGEST_EXTENSION;
+    }
+}
+
 /// Fills in `s` for a budget of `steps`, keeping clear of what the user `asked` for in `options`.
 pub(super) fn choose(
     s: &mut Settings,
@@ -18,11 +30,17 @@ pub(super) fn choose(
     options: &Options,
     asked: &Settings,
 ) {
+    let spare = SPARE_REPLAY_BYTES / (8 + situation.frame_bytes);
+    s.buffer_size = steps.max(spare as u64).clamp(100_000, 1_000_000) as usize;
+    (s.normalize_values, s.policy_average) = (true, 0.1);
+    (s.learning_rate_extended_fraction, s.exploration_extended_eps) = (0.5, 0.2);
     let entries = situation.states.and_then(|states| states.checked_mul(situation.actions));
-    let fits_a_table = entries.is_some_and(|entries| entries as u64 <= steps / 20);
+    // A network can carry nothing over from one label to another, so it is a last resort for them.
+    let most_entries = if situation.one_label { steps.max(100_000) } else { steps / 20 };
+    let fits_a_table = entries.is_some_and(|entries| entries as u64 <= most_entries);
     let wants_network = options.touches(|scope| scope.needs_network() || scope == Scope::Stepwise);
     if asked.model == Model::Table || (fits_a_table && !wants_network && !options.has("model")) {
-        return table(s, steps);
+        return table(s);
     }
     network(s, steps);
     if !situation.images.is_empty() {
@@ -37,34 +55,35 @@ pub(super) fn choose(
     s.clip_rewards &= !normalised;
 }
 
-fn table(s: &mut Settings, steps: u64) {
+fn table(s: &mut Settings) {
     s.model = Model::Table;
-    (s.learning_rate, s.learning_rate_final_fraction) = (0.2, 0.01);
-    (s.buffer_size, s.batch_size) = (steps.clamp(100_000, 1_000_000) as usize, 8);
-    (s.exploration_fraction, s.exploration_final_eps) = (0.5, 0.1);
+    (s.learning_rate, s.learning_rate_final_fraction) = (1.0, 0.005);
+    (s.learning_rate_extended_fraction, s.batch_size) = (0.2, 8);
+    (s.exploration_fraction, s.exploration_final_eps, s.exploration_max_repeat) = (0.5, 0.1, 100);
 }
 
 fn network(s: &mut Settings, steps: u64) {
     s.net_arch = vec![128, 64];
     (s.layer_norm, s.dueling, s.double) = (true, true, true);
     (s.n_steps, s.greedy_returns) = (3, true);
-    (s.normalize_observations, s.normalize_values) = (true, true);
+    (s.normalize_observations, s.feature_decay) = (true, 0.15);
     (s.learning_rate, s.learning_rate_final_fraction, s.max_grad_norm) = (1e-3, 0.05, 10.0);
-    (s.buffer_size, s.batch_size, s.train_freq) = (steps.clamp(100_000, 1_000_000) as usize, 64, 4);
+    (s.batch_size, s.train_freq) = (64, 4);
     s.learning_starts = (steps / 100).min(500);
     (s.target_network, s.tau) = (TargetNetwork::Soft, 0.02);
-    (s.exploration_fraction, s.exploration_final_eps, s.exploration_max_repeat) = (0.2, 0.02, 100);
+    (s.exploration_fraction, s.exploration_final_eps, s.exploration_max_repeat) = (0.3, 0.1, 100);
 }
 
 fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     s.net_arch = vec![64];
     // More than three channels are frames that the user has stacked already.
-    if situation.pixels() && situation.images.iter().all(|shape| shape[0] <= 3) {
+    if situation.pixels && situation.images.iter().all(|shape| shape[0] <= 3) {
         s.frame_stack = 4;
     }
     (s.learning_rate, s.batch_size, s.train_freq) = (5e-4, 32, 8);
     s.learning_starts = (steps / 50).min(5000);
-    (s.exploration_final_eps, s.exploration_max_repeat) = (0.01, 1);
+    (s.exploration_fraction, s.exploration_final_eps) = (0.2, 0.01);
+    (s.exploration_extended_eps, s.exploration_max_repeat) = (0.03, 1);
     if situation.image_side() >= NATURE_SIDE {
         // Half of the Nature network's channels, and no third forward pass, buy more updates.
         if situation.images.len() == 1 {

@@ -4,11 +4,12 @@ use rand::TryRng;
 
 use super::schema::{MOST_STEPS, Scope};
 use super::{
-    ImageLayout, OptionInfo, Options, SCHEMA, Settings, TargetNetwork, plan, presets, recipe,
+    ImageLayout, OptionInfo, Options, Pictures, SCHEMA, Settings, TargetNetwork, plan, presets,
+    recipe,
 };
-use crate::env::EnvSpec;
+use crate::env::{EnvSpec, Space};
 use crate::error::refuse;
-use crate::input::{self, Role};
+use crate::input::{self, MaskKey, Role};
 use crate::{Error, Result};
 
 /// What is known of the budget when the `steps` option is not given.
@@ -18,6 +19,8 @@ pub(crate) enum Budget {
     Unknown,
     /// The first call of `learn` asked for this many steps.
     FirstCall(u64),
+    /// The run is to go on to its end.
+    WholeRun,
 }
 
 /// The broad facts about an environment on which defaults may depend.
@@ -25,27 +28,45 @@ pub(crate) enum Budget {
 pub(super) struct Situation {
     /// The `[channels, height, width]` of each image.
     pub(super) images: Vec<[usize; 3]>,
+    /// Whether any array is large enough to be a picture, and whether any is one.
+    pub(super) large_arrays: bool,
+    pub(super) pixels: bool,
+    /// Whether the observation has the key `action_mask`.
+    pub(super) mask_key: bool,
+    /// The bytes in one observation.
+    pub(super) frame_bytes: usize,
     pub(super) atari: bool,
     pub(super) actions: usize,
     /// The count of observations, if it is finite.
     pub(super) states: Option<usize>,
+    /// Whether the observation is a single Discrete.
+    pub(super) one_label: bool,
 }
 
 impl Situation {
-    pub(super) fn of(env: &EnvSpec, layout: ImageLayout) -> Result<Self> {
+    pub(super) fn of(env: &EnvSpec, layout: ImageLayout, pictures: Pictures) -> Result<Self> {
         let actions = env.action_space.actions()?;
         env.observation_space.check(0)?;
-        let mut images = Vec::new();
+        let (mut images, mut large_arrays, mut pixels) = (Vec::new(), false, false);
         for leaf in env.observation_space.leaves() {
-            if let Role::Image { shape, .. } = Role::of(&leaf, layout)? {
+            if let Role::Image { shape, .. } = Role::of(&leaf, layout, pictures)? {
                 images.push(shape);
             }
+            if Role::of(&leaf, layout, Pictures::All)?.is_large() {
+                (large_arrays, pixels) = (true, pixels || pictures.includes(&leaf));
+            }
         }
+        let (values, bytes) = env.observation_space.lengths();
         Ok(Self {
             images,
+            large_arrays,
+            pixels,
+            mask_key: env.observation_space.leaves().iter().any(MaskKey::holds),
+            frame_bytes: (4 << usize::from(env.precise)) * values + bytes,
             atari: env.atari.is_some(),
             actions,
             states: env.observation_space.count(),
+            one_label: matches!(env.observation_space, Space::Discrete { .. }),
         })
     }
 
@@ -54,13 +75,8 @@ impl Situation {
         self.images.iter().map(|shape| shape[1].min(shape[2])).max().unwrap_or(0)
     }
 
-    /// Whether there is a picture, as opposed to a small board.
-    pub(super) fn pixels(&self) -> bool {
-        self.image_side() >= input::PICTURE_SIDE
-    }
-
     pub(super) fn admits(&self, option: &OptionInfo, settings: &Settings) -> bool {
-        option.scope.holds(settings, !self.images.is_empty(), self.atari)
+        option.scope.holds(settings, self)
     }
 }
 
@@ -76,13 +92,20 @@ impl Options {
     pub(crate) fn resolve_within(&self, env: &EnvSpec, budget: Budget) -> Result<Settings> {
         let mut asked = Settings::neutral();
         self.apply(&mut asked)?;
-        let situation = Situation::of(env, asked.image_layout)?;
         let preset = self.preset.as_deref().map(presets::find).transpose()?.flatten();
+        // A guess, until an agent has seen its first observation.
+        let wants_images =
+            asked.image_layout != ImageLayout::Auto || self.touches(|scope| scope == Scope::Images);
+        if !(self.has("pictures") || wants_images || preset.is_some()) {
+            asked.pictures = Pictures::Bytes;
+        }
+        let situation = Situation::of(env, asked.image_layout, asked.pictures)?;
 
         let mut settings = standard(env, &situation);
+        (settings.pictures, settings.pad_convs) = (asked.pictures, !self.has("convs"));
         settings.preset = preset.map(|preset| preset.name.to_owned());
         if let Some(preset) = preset {
-            preset.options(situation.pixels())?.apply(&mut settings)?;
+            preset.options(situation.pixels)?.apply(&mut settings)?;
         }
         let is_instalment = |steps| {
             preset.is_none()
@@ -90,9 +113,10 @@ impl Options {
         };
         match budget {
             _ if self.has("steps") => settings.steps = asked.steps,
-            Budget::FirstCall(steps) if !is_instalment(steps) => {
-                settings.steps = steps.min(MOST_STEPS as u64);
-            }
+            _ if asked.minutes > 0.0 => settings.steps = MOST_STEPS as u64,
+            Budget::WholeRun if preset.is_none() => recipe::allow_extension(&mut settings),
+            Budget::FirstCall(steps) if is_instalment(steps) => settings.steps /= 5,
+            Budget::FirstCall(steps) => settings.steps = steps.min(MOST_STEPS as u64),
             _ => {}
         }
         if preset.is_none() {
@@ -130,6 +154,13 @@ impl Options {
         // A low start that the user chose should not rise to an end that they did not.
         settings.exploration_final_eps =
             settings.exploration_final_eps.min(asked.exploration_initial_eps);
+        // An end that the user chose holds past the budget too.
+        if self.has("exploration_initial_eps") || self.has("exploration_final_eps") {
+            settings.exploration_extended_eps = 0.0;
+        }
+        if self.has("learning_rate_final_fraction") {
+            settings.learning_rate_extended_fraction = 0.0;
+        }
     }
 
     /// Resets options that have no effect, and refuses those that the user expected to have one.
@@ -160,8 +191,8 @@ impl Options {
 
 impl Settings {
     /// The options that may change when a run is resumed.
-    pub(crate) const CHANGEABLE: [&str; 5] =
-        ["steps", "device", "threads", "eval_episodes", "checkpoint_seconds"];
+    pub(crate) const CHANGEABLE: [&str; 6] =
+        ["steps", "minutes", "device", "threads", "eval_episodes", "checkpoint_seconds"];
 
     /// Applies the options that may change when a run is resumed.
     pub(crate) fn adjust(&mut self, changes: &Options) -> Result<()> {
@@ -173,13 +204,36 @@ impl Settings {
                 Self::CHANGEABLE.join(", ")
             );
         }
-        let span = self.span();
+        let before = self.clone();
         changes.apply(self)?;
-        // Schedules keep their span, so that they never rewind and the config still repeats the run.
-        if self.span() != span {
-            self.schedule_steps = span;
+        // A new budget of either kind takes the place of the old one.
+        let mut steps = std::mem::replace(&mut self.steps, before.steps);
+        match (changes.has("steps"), changes.has("minutes")) {
+            (false, false) => return Ok(()),
+            (true, false) => self.minutes = 0.0,
+            (false, true) if self.minutes > 0.0 => steps = MOST_STEPS as u64,
+            _ => {}
         }
+        self.extend_to = 0;
+        self.set_steps(steps);
         Ok(())
+    }
+
+    /// Schedules keep their span, so that they never rewind and the config still repeats the run.
+    pub(crate) fn set_steps(&mut self, steps: u64) {
+        if steps != self.steps {
+            (self.schedule_steps, self.steps) = (self.span(), steps);
+        }
+    }
+
+    /// The steps after which an episode of `env` is truncated, if that is known.
+    pub(crate) fn time_limit(&self, env: &EnvSpec) -> Option<u64> {
+        Some(self.max_episode_steps).filter(|&limit| limit > 0).or(env.time_limit)
+    }
+
+    /// The steps that the run is expected to take.
+    pub(crate) fn planned_steps(&self) -> u64 {
+        if self.minutes > 0.0 { self.span() } else { self.steps }
     }
 
     /// The steps that the schedules span.
@@ -190,7 +244,7 @@ impl Settings {
 
 /// What any preset gets on this kind of environment, unless it says otherwise.
 fn standard(env: &EnvSpec, situation: &Situation) -> Settings {
-    let mut settings = Settings::neutral();
+    let mut settings = Settings { observation_mask: situation.mask_key, ..Settings::neutral() };
     match situation.image_side() {
         0 => {}
         1..input::PICTURE_SIDE => (settings.net_arch, settings.steps) = (vec![128], 200_000),

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use toml::Value;
 
 use super::Options;
+use super::resolve::Situation;
 use super::value::*;
 
 /// The description of an option, from which flags, keywords and docs are made.
@@ -68,6 +69,9 @@ pub(super) enum Scope {
     Always,
     Network,
     Images,
+    LargeArrays,
+    MaskKey,
+    Features,
     Scalar,
     Distributional,
     Categorical,
@@ -86,16 +90,19 @@ impl Scope {
     /// Whether an option of this scope makes sense only for a network.
     pub(super) fn needs_network(self) -> bool {
         use Scope::*;
-        !matches!(self, Always | Replay | Prioritized | Rollout | Stepwise | Atari)
+        !matches!(self, Always | MaskKey | Replay | Prioritized | Rollout | Stepwise | Atari)
     }
 
-    pub(super) fn holds(self, s: &Settings, images: bool, atari: bool) -> bool {
+    pub(super) fn holds(self, s: &Settings, situation: &Situation) -> bool {
         if self.needs_network() && s.model == Model::Table {
             return false;
         }
         match self {
             Self::Always | Self::Network => true,
-            Self::Images => images,
+            Self::Images => !situation.images.is_empty(),
+            Self::LargeArrays => situation.large_arrays,
+            Self::MaskKey => situation.mask_key,
+            Self::Features => s.normalize_observations && s.experience == Experience::Replay,
             Self::Scalar => s.head == Head::Scalar,
             Self::Distributional => s.head != Head::Scalar,
             Self::Categorical => s.head == Head::Categorical,
@@ -107,7 +114,7 @@ impl Scope {
             Self::Stepwise => s.model == Model::Network && s.experience != Experience::Rollout,
             Self::Target => s.target_network != TargetNetwork::None,
             Self::Periodic => s.target_network == TargetNetwork::Periodic,
-            Self::Atari => atari,
+            Self::Atari => situation.atari,
         }
     }
 
@@ -116,6 +123,9 @@ impl Scope {
             Self::Always => return None,
             Self::Network => "`model = network`",
             Self::Images => "a network that reads images",
+            Self::LargeArrays => "a network that reads an array of 24 by 24 or more",
+            Self::MaskKey => "an observation with the key `action_mask`",
+            Self::Features => "a network with `normalize_observations` and `experience = replay`",
             Self::Scalar => "a network with `head = scalar`",
             Self::Distributional => "`head = categorical` or `head = quantile`",
             Self::Categorical => "`head = categorical`",
@@ -183,6 +193,10 @@ macro_rules! options {
 options! {
     /// The budget of environment steps, counted over all lanes.
     steps: u64 = 50_000, 1.0..=MOST_STEPS, Always;
+    /// A budget of time in place of `steps`, or 0 for none. With both, the first to run out counts.
+    minutes: f64 = 0.0, 0.0..=1e7, Always;
+    /// While the policy is still improving, a spent budget doubles up to this many steps.
+    extend_to: u64 = 0, 0.0..=MOST_STEPS, Always;
     /// The steps that the schedules span, or 0 for `steps`.
     schedule_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
     /// Decides every random choice. With none given, one is drawn and recorded.
@@ -195,6 +209,8 @@ options! {
     device: Device = Device::Cpu, ANY, Network;
     /// Truncate episodes at this many steps, or 0 for the environment's own limit.
     max_episode_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
+    /// Take only actions that the observation's `action_mask` allows.
+    observation_mask: bool = false, ANY, MaskKey;
 
     /// What holds the Q-values.
     model: Model = Model::Network, ANY, Always;
@@ -202,6 +218,10 @@ options! {
     net_arch: Vec<usize> = vec![64, 64], 1.0..=65536.0, Network;
     /// The convolutions over each image, or an empty list to choose by its size.
     convs: Vec<ConvLayer> = Vec::new(), 1.0..=4096.0, Images;
+    /// Pad any convolution whose stride would leave the last rows or columns unread.
+    pad_convs: bool = false, ANY, Images;
+    /// Which large arrays are pictures. The others are tables or grids of codes.
+    pictures: Pictures = Pictures::All, ANY, LargeArrays;
     /// How to read a Box with three axes.
     image_layout: ImageLayout = ImageLayout::Auto, ANY, Network;
     /// How many of the latest observations the network sees.
@@ -224,10 +244,12 @@ options! {
     v_min: f64 = -10.0, -1e12..=1e12, Categorical;
     /// The highest return that a categorical head can hold.
     v_max: f64 = 10.0, -1e12..=1e12, Categorical;
-    /// Standardise each feature by its running mean and deviation.
+    /// Bring each feature to a common scale, whatever its units, offset and outliers.
     normalize_observations: bool = false, ANY, Network;
-    /// Learn values in units of the largest return seen. Reported values keep the reward's units.
-    normalize_values: bool = false, ANY, Network;
+    /// Learn values on a scale that suits the rewards seen. Reported values keep the reward's units.
+    normalize_values: bool = false, ANY, Always;
+    /// The policy is the mean of the weights over this latest share of the run, or 0 for the newest.
+    policy_average: f64 = 0.0, UNIT, Always;
 
     /// The discount for each step.
     gamma: f64 = 0.99, UNIT, Always;
@@ -247,6 +269,8 @@ options! {
     learning_rate: f64 = 1e-3, ABOVE_ZERO..=1e12, Always;
     /// The share of the learning rate that is left once it has fallen linearly over the budget.
     learning_rate_final_fraction: f64 = 1.0, ABOVE_ZERO..=1.0, Always;
+    /// The share of the learning rate that it returns to past the budget, or 0 to leave it final.
+    learning_rate_extended_fraction: f64 = 0.0, UNIT, Always;
     /// Scale down any gradient with a greater norm, or 0 for no limit.
     max_grad_norm: f64 = 0.0, 0.0..=1e30, Network;
 
@@ -268,6 +292,8 @@ options! {
     n_steps: usize = 1, 1.0..=1024.0, Replay;
     /// End those sums before any random action, so that exploring does not lower the values.
     greedy_returns: bool = false, ANY, Replay;
+    /// The pull towards zero on the weights of many continuous features, while replay is being memorised.
+    feature_decay: f64 = 0.0, UNIT, Features;
     /// Replay transitions with large errors more often.
     prioritized: bool = false, ANY, Replay;
     /// The power of the error that gives a priority.
@@ -290,17 +316,19 @@ options! {
     /// The share of the way that it moves. Given without an interval, it moves after every update.
     tau: f64 = 1.0, ABOVE_ZERO..=1.0, Target;
 
-    /// The chance of a random action at the start.
+    /// The share of actions that are random, at the start.
     exploration_initial_eps: f64 = 1.0, UNIT, Always;
-    /// The chance of a random action once it has fallen.
+    /// That share once it has fallen.
     exploration_final_eps: f64 = 0.05, UNIT, Always;
+    /// The share that it returns to past the budget, or 0 to leave it final.
+    exploration_extended_eps: f64 = 0.0, UNIT, Always;
     /// The share of the budget over which it falls.
     exploration_fraction: f64 = 0.1, UNIT, Always;
     /// If not 0, it falls over this many steps instead.
     exploration_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
     /// If not 0, it falls after each of this many episodes instead.
     exploration_episodes: u64 = 0, 0.0..=MOST_STEPS, Always;
-    /// A random action is kept for at least n steps with chance 1/n, up to this many.
+    /// A random action is kept for at least n steps with chance 1/n, up to this many. Those steps count towards the share.
     exploration_max_repeat: u64 = 1, 1.0..=1e6, Always;
 
     /// The chance that the emulator repeats the last action.

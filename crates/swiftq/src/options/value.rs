@@ -230,6 +230,17 @@ choices! {
         /// As plain numbers, with no convolutions.
         Flat = "flat",
     }
+    /// Which arrays of 24 by 24 or more are pictures.
+    #[derive(Default)]
+    Pictures {
+        /// All of them.
+        #[default]
+        All = "all",
+        /// Those of bytes.
+        Bytes = "bytes",
+        /// None of them.
+        None = "none",
+    }
     /// How the first weights are drawn.
     Init {
         /// Weights and biases uniform in ±1/√fan-in.

@@ -10,15 +10,14 @@ use swiftq_nn::{Layer, Tensor};
 
 use super::{Description, Policy};
 use crate::error::refuse;
-use crate::input::{Encoder, Scaling};
+use crate::input::{Bend, Encoder, Encoding, KNOTS, Scaling};
 use crate::{Error, Result, capacity, storage};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The one metadata key. With several, their order would vary from run to run.
 const KEY: &str = "swiftq";
 /// The only byte tensor, which safetensors therefore puts last: the CRC-32 of all before it.
 const CHECKSUM: &str = "checksum";
-const SCALING: [&str; 2] = ["input.shift", "input.gain"];
 const MAX_BYTES: u64 = 1 << 35;
 
 impl Policy {
@@ -50,12 +49,9 @@ impl Policy {
         let weights = layout.iter().map(|tensor| {
             (tensor.name.as_str(), tensor.shape.clone(), &frozen.parameters[tensor.range.clone()])
         });
-        let scaling = frozen
-            .scaling
-            .iter()
-            .flat_map(|scaling| SCALING.into_iter().zip([&scaling.shift, &scaling.gain]));
-        let floats =
-            weights.chain(scaling.map(|(name, values)| (name, vec![values.len()], &values[..])));
+        let scaling = frozen.scaling.as_ref().map(scaling_tensors).unwrap_or_default();
+        let floats = weights
+            .chain(scaling.iter().map(|(name, shape, values)| (*name, shape.clone(), &values[..])));
         let views = floats
             .map(|(name, shape, values)| {
                 (name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)))
@@ -91,15 +87,51 @@ impl Policy {
         for tensor in layout(&description) {
             parameters.append(&mut read(&tensor.name, &tensor.shape)?);
         }
-        let scaling = match SCALING {
-            [shift, gain] if tensors.tensor(shift).is_ok() && !encoder.table => Some(Scaling {
-                shift: read(shift, &[encoder.row.0])?,
-                gain: read(gain, &[encoder.row.0])?,
-            }),
-            _ => None,
-        };
+        let rows = |name: &str| Some(*tensors.tensor(name).ok()?.shape().first()?);
+        let (width, mut scaling) = (encoder.row.0, None);
+        if rows("input.shift").is_some() && !encoder.table {
+            let optional = |name: &str, shape: &[usize]| {
+                rows(name).map_or(Ok(Vec::new()), |_| read(name, shape))
+            };
+            let count = rows("input.bent").unwrap_or(0);
+            let inputs = optional("input.bent", &[count])?;
+            let points =
+                if count > 0 { read("input.bends", &[count, 2, KNOTS])? } else { Vec::new() };
+            let bends = points
+                .as_chunks()
+                .0
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&[knots, levels]| Bend { knots, levels });
+            let read = Scaling {
+                origin: optional("input.origin", &[width])?,
+                bends: inputs.iter().map(|&input| input as usize).zip(bends).collect(),
+                shift: read("input.shift", &[width])?,
+                gain: read("input.gain", &[width])?,
+            };
+            if !read.is_sound(width) {
+                return Err(damaged(&"its inputs' bends are not rising lines"));
+            }
+            scaling = Some(read);
+        }
         Ok(Self::new(description, encoder, scaling, parameters))
     }
+}
+
+/// The name, shape and values of each tensor that is not empty.
+fn scaling_tensors(scaling: &Scaling) -> Vec<(&'static str, Vec<usize>, Vec<f32>)> {
+    let bends = &scaling.bends;
+    let list = |name, values: Vec<f32>| (name, vec![values.len()], values);
+    let points = bends.iter().flat_map(|(_, bend)| [bend.knots, bend.levels]).flatten();
+    let tensors = [
+        list("input.origin", scaling.origin.clone()),
+        list("input.bent", bends.iter().map(|bend| bend.0 as f32).collect()),
+        ("input.bends", vec![bends.len(), 2, KNOTS], points.collect()),
+        list("input.shift", scaling.shift.clone()),
+        list("input.gain", scaling.gain.clone()),
+    ];
+    tensors.into_iter().filter(|(_, _, values)| !values.is_empty()).collect()
 }
 
 fn layout(description: &Description) -> Vec<Tensor> {
@@ -169,16 +201,21 @@ fn read_description(bytes: &[u8]) -> Result<Description> {
 /// Checks that the description agrees with itself and is within the limits.
 fn check(description: &Description) -> Result<Encoder> {
     let Description { env, head, architecture, frame_stack, protocol, .. } = description;
-    let encoder = Encoder::new(
-        &env.observation_space,
-        *frame_stack,
-        description.image_layout,
-        architecture.is_none(),
-    )?;
+    let encoding = Encoding {
+        stack: *frame_stack,
+        layout: description.image_layout,
+        pictures: description.pictures,
+        table: architecture.is_none(),
+        precise: env.precise,
+    };
+    let encoder = Encoder::for_env(env, encoding, description.observation_mask)?;
     head.check()?;
+    let inputs =
+        if encoder.table { env.observation_space.count().unwrap_or(0) } else { encoder.row.0 };
     let fits = head.actions == env.action_space.actions()?
+        && description.countdown.as_ref().is_none_or(|line| line.is_sound(inputs, encoder.table))
         && match architecture {
-            None => head.width() == head.actions && *frame_stack == 1,
+            None => head.width() == head.actions && *frame_stack == 1 && !head.stretched,
             Some(architecture) => {
                 architecture.check().map_err(|reason| damaged(&reason))?;
                 let inputs = |images: &[swiftq_nn::Image]| {
@@ -189,7 +226,10 @@ fn check(description: &Description) -> Result<Encoder> {
                     && architecture.outputs == head.groups()
             }
         };
-    if !(fits && description.value_unit.is_normal() && (0.0..=1.0).contains(&protocol.eval_epsilon))
+    if !(fits
+        && description.value_unit.is_normal()
+        && description.value_level.is_finite()
+        && (0.0..=1.0).contains(&protocol.eval_epsilon))
     {
         return Err(damaged(&"its parts do not fit together"));
     }

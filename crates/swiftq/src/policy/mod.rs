@@ -3,7 +3,7 @@
 mod file;
 mod onnx;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,9 @@ use swiftq_nn::{Architecture, Network};
 use crate::actor::History;
 use crate::env::{AtariProtocol, EnvSpec, Obs};
 use crate::error::refuse;
-use crate::head::{self, Head};
+use crate::head::{self, Countdown, Head};
 use crate::input::{Encoder, Rows, Scaling, check_mask};
-use crate::options::ImageLayout;
+use crate::options::{ImageLayout, Pictures};
 use crate::target::best_action;
 use crate::{Error, Result, q};
 
@@ -46,12 +46,22 @@ pub(crate) struct Description {
     pub(crate) protocol: Protocol,
     pub(crate) frame_stack: usize,
     pub(crate) image_layout: ImageLayout,
+    #[serde(default)]
+    pub(crate) pictures: Pictures,
+    /// Whether it finds a mask in the observation, and whether it learned with masks of any kind.
+    #[serde(default)]
+    pub(crate) observation_mask: bool,
     pub(crate) masked: bool,
     /// `None` for a table.
     pub(crate) architecture: Option<Architecture>,
     pub(crate) head: Head,
-    /// The reward that one unit of output stands for.
+    /// A Q-value is the level, plus the unit times the head's value.
     pub(crate) value_unit: f32,
+    #[serde(default)]
+    pub(crate) value_level: f32,
+    /// A further level, which depends on the observation.
+    #[serde(default)]
+    pub(crate) countdown: Option<Countdown>,
 }
 
 /// The conditions under which a policy learned, and under which it is scored by default.
@@ -81,6 +91,14 @@ struct Scratch {
 }
 
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+thread_local!(static MASK: Cell<Vec<bool>> = Cell::default());
+
+/// One row of a batch: its newest frame, its float inputs, and the head's values.
+struct Answer<'a> {
+    frame: Obs<'a>,
+    inputs: &'a [f32],
+    values: &'a [f32],
+}
 
 impl Policy {
     /// The parts must agree with each other.
@@ -118,8 +136,9 @@ impl Policy {
     }
 
     /// Whether it was trained with action masks, and so must be given one to choose an action.
+    /// One whose observations have the key `action_mask` finds its own.
     pub fn needs_mask(&self) -> bool {
-        self.0.description.masked
+        self.0.description.masked && !self.0.description.observation_mask
     }
 
     /// The best legal action, counted from 0. [`Space::member`](crate::Space::member) turns it
@@ -140,12 +159,20 @@ impl Policy {
                 actions.len()
             );
         }
-        self.for_each_row(obs, actions.len(), |row, values| {
-            let mask = obs.mask.get(row * count..(row + 1) * count).unwrap_or(&[]);
+        let mut found = MASK.take();
+        let result = self.for_each_row(obs, actions.len(), |row, Answer { frame, values, .. }| {
+            let mut mask = obs.mask.get(row * count..(row + 1) * count).unwrap_or(&[]);
+            if let Some(key) = &self.0.encoder.mask_key {
+                mask.clone_into(&mut found);
+                key.apply(frame, &mut found).map_err(was_given)?;
+                mask = &found;
+            }
             check_mask(mask, count, self.needs_mask()).map_err(was_given)?;
             actions[row] = best_action(values, mask).unwrap_or(0);
             Ok(())
-        })
+        });
+        MASK.set(found);
+        result
     }
 
     /// The value of each action, legal or not, in the environment's own reward units.
@@ -157,15 +184,20 @@ impl Policy {
 
     /// [`q_values`](Self::q_values) for observations end to end, written as `[row, action]`.
     pub fn q_values_batch<'a>(&self, obs: impl Into<Obs<'a>>, out: &mut [f32]) -> Result<()> {
-        let (count, unit) = (self.actions(), self.0.description.value_unit);
+        let (count, Description { value_unit, value_level, countdown, .. }) =
+            (self.actions(), &self.0.description);
         if !out.len().is_multiple_of(count) {
             refuse!(
                 "room for {} values is not a whole number of rows of {count} actions",
                 out.len()
             );
         }
-        self.for_each_row(obs.into(), out.len() / count, |row, values| {
-            out[row * count..].iter_mut().zip(values).for_each(|(out, value)| *out = value * unit);
+        self.for_each_row(obs.into(), out.len() / count, |row, Answer { inputs, values, .. }| {
+            let level = value_level + countdown.as_ref().map_or(0.0, |line| line.worth(inputs));
+            out[row * count..]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(out, value)| *out = level + value * value_unit);
             Ok(())
         })
     }
@@ -175,10 +207,12 @@ impl Policy {
         &self,
         obs: Obs<'_>,
         rows: usize,
-        mut visit: impl FnMut(usize, &[f32]) -> Result<()>,
+        mut visit: impl FnMut(usize, Answer<'_>) -> Result<()>,
     ) -> Result<()> {
         let Frozen { description: Description { head, .. }, encoder, scaling, parameters, network } =
             &*self.0;
+        let mut room = Vec::new();
+        let obs = encoder.with_remainders(obs, rows * encoder.stack, &mut room);
         encoder.check(obs, rows * encoder.stack).map_err(|fault| match encoder.stack {
             1 => was_given(fault),
             stack => was_given(format!(
@@ -208,9 +242,16 @@ impl Policy {
                         "an observation so large that its Q-values overflow".into(),
                     ));
                 }
-                (start..)
-                    .zip(all.chunks_exact(head.actions))
-                    .try_for_each(|(row, values)| visit(row, values))?;
+                for (row, answer) in all.chunks_exact(head.actions).enumerate() {
+                    let (ends, width) = ((row + 1) * values, encoder.row.0);
+                    let frame = Obs {
+                        values: &raw.values[ends - encoder.frame.0..ends],
+                        bytes: &raw.bytes[(row + 1) * bytes - encoder.frame.1..],
+                        mask: &[],
+                    };
+                    let inputs = &inputs.floats[row * width..][..width];
+                    visit(start + row, Answer { frame, inputs, values: answer })?;
+                }
             }
             Ok(())
         })
@@ -253,7 +294,8 @@ impl Player {
 
     /// Takes in the next frame, and gives the best legal action.
     pub fn predict<'a>(&mut self, frame: impl Into<Obs<'a>>) -> Result<usize> {
-        let (frame, policy) = (frame.into(), &self.policy);
+        let (policy, mut room) = (&self.policy, Vec::new());
+        let frame = policy.0.encoder.with_remainders(frame.into(), 1, &mut room);
         let checked = policy.0.encoder.check(frame, 1);
         checked
             .and_then(|()| check_mask(frame.mask, policy.actions(), policy.needs_mask()))

@@ -10,8 +10,8 @@ use std::time::Instant;
 use self::journal::Journal;
 use crate::error::refuse;
 use crate::folder::{self, Folder, Record, Summary};
-use crate::options::Settings;
 use crate::options::plan::Plan;
+use crate::options::{Budget, Settings};
 use crate::run::Evaluation;
 use crate::{Agent, Checkpoint, Error, Event, Policy, Result, storage};
 
@@ -35,6 +35,8 @@ pub struct Run {
 struct Files {
     folder: Folder,
     journal: Journal,
+    /// What `config.toml` says.
+    settings: Settings,
     saved_at: Instant,
     /// The seconds that the latest checkpoint took.
     checkpoint_cost: f64,
@@ -72,11 +74,16 @@ impl Run {
     }
 
     /// Makes `folder` agree with `agent`, and finds out whether it can hold the run.
-    pub(crate) fn within(agent: Agent, folder: Folder) -> Result<Self> {
-        match prepare(&agent, folder.path()) {
+    pub(crate) fn within(mut agent: Agent, folder: Folder) -> Result<Self> {
+        match agent.settle(Budget::WholeRun).and_then(|()| prepare(&agent, folder.path())) {
             Ok(journal) => {
-                let files =
-                    Files { folder, journal, saved_at: Instant::now(), checkpoint_cost: 0.0 };
+                let files = Files {
+                    folder,
+                    journal,
+                    settings: agent.settings().clone(),
+                    saved_at: Instant::now(),
+                    checkpoint_cost: 0.0,
+                };
                 Ok(Self { agent, files })
             }
             Err(error) => {
@@ -100,8 +107,7 @@ impl Run {
     /// sound is saved. `watch` is called about twenty times a second.
     pub fn complete(self, mut watch: impl FnMut(&Agent)) -> Outcome {
         let Self { mut agent, mut files } = self;
-        let left = agent.settings().steps.saturating_sub(agent.steps());
-        let learned = agent.learn_with(left, |agent, event| {
+        let learned = agent.learn_to_end_with(|agent, event| {
             if event == Event::Tick {
                 files.journal.extend(agent.metrics())?;
                 files.save_if_due(agent)?;
@@ -128,11 +134,20 @@ impl Run {
 }
 
 impl Files {
+    fn update_config(&mut self, agent: &Agent) -> Result<()> {
+        if self.settings != *agent.settings() {
+            write_config(agent, self.folder.path())?;
+            self.settings = agent.settings().clone();
+        }
+        Ok(())
+    }
+
     fn save_if_due(&mut self, agent: &Agent) -> Result<()> {
         let seconds =
             checkpoint_interval(agent.settings().checkpoint_seconds, self.checkpoint_cost);
         if seconds > 0.0 && self.saved_at.elapsed().as_secs_f64() >= seconds {
             let start = Instant::now();
+            self.update_config(agent)?;
             checkpoint(agent, self.folder.path())?;
             save_policies(agent, self.folder.path())?;
             (self.saved_at, self.checkpoint_cost) = (Instant::now(), start.elapsed().as_secs_f64());
@@ -142,12 +157,13 @@ impl Files {
 
     /// Saves each thing whatever becomes of the others, the policy first, and adds to `errors`.
     fn save_last(&mut self, agent: &Agent, errors: &mut Vec<Error>) {
-        let dir = self.folder.path();
+        let dir = &self.folder.path().to_owned();
         // After these, an update may be half made.
         let sound = !matches!(errors.first(), Some(Error::Diverged(_) | Error::Resource(_)));
         let results = [
             save_policies(agent, dir).map_err(|error| rescue_policy(agent, error)),
             self.journal.extend(agent.metrics()),
+            self.update_config(agent),
             if sound { checkpoint(agent, dir) } else { Ok(()) },
         ];
         for error in results.into_iter().filter_map(Result::err) {
@@ -180,13 +196,17 @@ impl Files {
 fn prepare(agent: &Agent, dir: &Path) -> Result<Journal> {
     check_free_space(agent, dir)?;
     folder::remove(&dir.join(Record::SUMMARY))?;
-    let config = dir.join(Record::CONFIG);
-    let text = agent.settings().to_toml(agent.env());
-    storage::replace(&config, |file| file.write_all(text.as_bytes()))?;
+    write_config(agent, dir)?;
     if !Checkpoint::file_in(dir).exists() {
         checkpoint(agent, dir)?;
     }
     Journal::start(dir, agent.metrics())
+}
+
+/// A budget of time, or one that grows, changes the settings as the run goes on.
+fn write_config(agent: &Agent, dir: &Path) -> Result<()> {
+    let text = agent.settings().to_toml(agent.env());
+    storage::replace(&dir.join(Record::CONFIG), |file| file.write_all(text.as_bytes()))
 }
 
 /// Refuses a disk that could not take the last checkpoint even if its frames compressed very well.
@@ -194,7 +214,7 @@ fn check_free_space(agent: &Agent, dir: &Path) -> Result<()> {
     let (settings, plan) = (agent.settings(), Plan::new(agent.settings(), agent.env())?);
     let weights = 4.0 * plan.parameters() as f64;
     let (needed, cure) = if settings.checkpoint_seconds > 0.0 {
-        let replay = plan.memory.bytes_after(settings.steps, 0.01);
+        let replay = plan.memory.bytes_after(settings.planned_steps(), 0.01);
         (
             2.0 * weights + replay,
             "free some space, use another disk, or set `checkpoint_seconds = 0`",

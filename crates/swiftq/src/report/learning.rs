@@ -99,7 +99,11 @@ pub(super) fn add_plots(page: &mut Page, groups: &[Group], prefix: &str) {
     let mut epsilon = series(groups, STEPS, |row| Some(row.epsilon), false);
     // Seeds agree on a schedule by design, so their agreement calls for no band.
     epsilon.iter_mut().flat_map(|line| &mut line.points).for_each(|(_, y)| y.interval = None);
-    add("epsilon", "The chance of a random action.", by_step("Exploration", "epsilon", epsilon));
+    add(
+        "epsilon",
+        "The share of actions that are random.",
+        by_step("Exploration", "epsilon", epsilon),
+    );
 }
 
 fn series(groups: &[Group], clock: Clock, measure: Measure, smoothed: bool) -> Vec<Series> {

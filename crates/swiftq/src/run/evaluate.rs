@@ -94,14 +94,17 @@ impl Evaluator {
     /// Scores `policy` on `env`.
     pub fn run(&self, policy: &Policy, env: impl IntoEnvSource) -> Result<Evaluation> {
         let source = policy.env().fit(env.into_source()?, "policy")?;
-        let request = self.request(policy)?;
-        let lanes = match source.open(request)? {
+        let (request, precise) = (self.request(policy)?, policy.env().precise);
+        let lanes = match source.open_with(request, precise)? {
             Some(lanes) => Some(lanes),
-            None => source.open(Request {
-                purpose: Purpose::Train,
-                lanes: source.fixed_lanes().unwrap_or(1),
-                ..request
-            })?,
+            None => source.open_with(
+                Request {
+                    purpose: Purpose::Train,
+                    lanes: source.fixed_lanes().unwrap_or(1),
+                    ..request
+                },
+                precise,
+            )?,
         };
         let Some(mut lanes) = lanes else {
             refuse!("the environment gave no lanes to evaluate on")
@@ -254,7 +257,7 @@ impl<'a> Round<'a> {
 
     fn take_results(&mut self) -> Result<()> {
         let (policy, masked) = (self.policy, self.policy.needs_mask().then_some(true));
-        for (lane, (actor, result)) in self.actors.iter_mut().zip(&self.results).enumerate() {
+        for (lane, (actor, result)) in self.actors.iter_mut().zip(&mut self.results).enumerate() {
             let (score, length) = &mut self.scores[lane];
             train::check(&policy.0.encoder, policy.actions(), masked, actor.age.is_some(), result)
                 .map_err(|fault| {

@@ -41,7 +41,7 @@ pub struct Metrics {
     pub loss: Option<f64>,
     /// The mean norm of the gradient, before clipping.
     pub grad_norm: Option<f64>,
-    /// The chance of a random action.
+    /// The share of actions that are random.
     pub epsilon: f64,
     /// The learning rate.
     pub learning_rate: f64,
@@ -67,9 +67,11 @@ impl Log {
     pub(crate) fn next_step(&self, settings: &Settings) -> u64 {
         let last = self.last_step();
         let next_multiple = |every: u64| (last / every + 1) * every;
+        let is_open = settings.minutes > 0.0 || settings.extend_to > 0;
+        let planned = if is_open { settings.span() } else { settings.steps };
         let regular = match settings.log_interval {
-            0 if last >= settings.steps => last + last.div_ceil(Self::ROWS_IN_BUDGET),
-            0 => next_multiple(settings.steps.div_ceil(Self::ROWS_IN_BUDGET)),
+            0 if last >= planned => last + last.div_ceil(Self::ROWS_IN_BUDGET),
+            0 => next_multiple(planned.div_ceil(Self::ROWS_IN_BUDGET)),
             every => next_multiple(every),
         };
         let evaluation =

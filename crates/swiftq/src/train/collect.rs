@@ -1,7 +1,8 @@
 //! Step 2 of the loop: act, check what came back, and store it.
 
 use super::Trainer;
-use crate::env::{LaneStep, Obs, Step};
+use super::rewards::Earned;
+use crate::env::{LaneStep, Obs, Observation, Step};
 use crate::memory::Record;
 use crate::options::plan::Experience;
 use crate::{Error, Result, input};
@@ -28,20 +29,25 @@ impl Trainer {
             }
         }
         if !self.asking.is_empty() {
-            let unit = self.q.scales.unit();
+            let (unit, level) = (self.q.scales.unit(), self.q.scales.level(plan, 1.0));
             let values = self.q.values(plan, self.seen.view(), self.asking.len())?;
             for (&(lane, greedy), values) in
                 self.asking.iter().zip(values.chunks_exact(plan.head.actions))
             {
                 if !values.iter().all(|value| value.is_finite()) {
-                    return Err(super::update::diverged(state.clock.steps, lane, "a Q-value"));
+                    return Err(super::update::diverged(
+                        plan,
+                        state.clock.steps,
+                        lane,
+                        "a Q-value",
+                    ));
                 }
                 let actor = &mut state.actors[lane];
                 if greedy {
                     actor.exploit(values);
                 }
                 if actor.age == Some(0) {
-                    state.tally.start_episode(lane, values[actor.action] * unit);
+                    state.tally.start_episode(lane, level + values[actor.action] * unit);
                 }
             }
         }
@@ -56,13 +62,14 @@ impl Trainer {
     }
 
     /// Stores what every lane did, or nothing if any lane's report is unusable.
-    pub(crate) fn remember(&mut self, results: &[LaneStep]) -> Result<()> {
+    pub(crate) fn remember(&mut self, results: &mut [LaneStep]) -> Result<()> {
         let steps = self.state.clock.steps;
+        let has_key = self.plan.encoder.mask_key.is_some();
         let masked = self
             .state
             .masked
-            .or_else(|| results.first().map(|first| !first.first_obs.mask.is_empty()));
-        for (lane, result) in results.iter().enumerate() {
+            .or_else(|| results.first().map(|first| has_key || !first.first_obs.mask.is_empty()));
+        for (lane, result) in results.iter_mut().enumerate() {
             let open = self.state.actors[lane].age.is_some();
             check(&self.plan.encoder, self.plan.head.actions, masked, open, result).map_err(|fault| {
                 let step = steps + u64::from(result.step.is_some());
@@ -80,6 +87,7 @@ impl Trainer {
                 self.state.actors[lane].start(result.first_obs.view(), self.plan.encoder.stack);
             }
         }
+        self.q.watch_weights(&self.plan, self.state.clock.steps)?;
         self.guard.check_growth(&self.state.memory)
     }
 
@@ -104,18 +112,20 @@ impl Trainer {
         } else if !matches!(plan.experience, Experience::Replay { .. }) {
             state.unused.push_back(position);
         }
-        self.q.watch_observation(plan, actor.history.stacked());
+        let (length, explored) = (actor.age.unwrap_or(0) + 1, actor.explored);
+        self.q.watch_observation(plan, actor.history.stacked(), state.clock.steps, length);
         actor.age = actor.age.filter(|_| !step.ended()).map(|age| age + 1);
         if actor.age.is_some() {
             actor.history.push(next_obs);
         }
         state.clock.steps += 1;
         state.clock.episodes += u64::from(step.ended());
-        let discount = if stops { 0.0 } else { plan.gamma };
-        self.q.watch_return(
-            plan,
-            state.tally.count_step(lane, step, reward, discount, actor.explored),
-        )
+        state.tally.count_step(lane, step, reward, if stops { 0.0 } else { plan.gamma });
+        if plan.normalize_values {
+            let ended = step.ended();
+            self.watch_reward(Earned { lane, reward, length, stops, ended, explored })?;
+        }
+        Ok(())
     }
 }
 
@@ -127,13 +137,13 @@ pub(crate) fn check(
     actions: usize,
     masked: Option<bool>,
     open: bool,
-    result: &LaneStep,
+    result: &mut LaneStep,
 ) -> Result<(), String> {
-    let live = |obs: Obs<'_>| {
-        encoder.check(obs, 1)?;
+    let live = |obs: &mut Observation| {
+        encoder.admit(obs)?;
         masked.map_or_else(
-            || input::check_mask(obs.mask, actions, false),
-            |masked| check_mask(obs.mask, actions, masked),
+            || input::check_mask(&obs.mask, actions, false),
+            |masked| check_mask(&obs.mask, actions, masked),
         )
     };
     match result.step {
@@ -147,12 +157,12 @@ pub(crate) fn check(
                 step.reward
             ));
         }
-        Some(step) if step.terminated => encoder.check(result.next_obs.view(), 1)?,
-        Some(_) => live(result.next_obs.view())?,
+        Some(step) if step.terminated => encoder.complete(&mut result.next_obs)?,
+        Some(_) => live(&mut result.next_obs)?,
         None if !result.started => return Err("neither a step nor a reset".into()),
         None => {}
     }
-    if result.started { live(result.first_obs.view()) } else { Ok(()) }
+    if result.started { live(&mut result.first_obs) } else { Ok(()) }
 }
 
 #[inline]

@@ -3,19 +3,17 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use swiftq_nn::{Batch, Part};
+use swiftq_nn::Batch;
 
+use super::average::Average;
+use super::rewards::Rewards;
+use super::sparsity::Sparsity;
 use crate::env::{Obs, Observation};
-use crate::head::{self, Objective};
-use crate::input::{Moments, Rows, Scaling};
+use crate::head::{self, Countdown, Head, Objective};
+use crate::input::{Rows, Scaling, Survey};
 use crate::memory::Minibatch;
-use crate::options::plan::{Bootstrap, Model, Plan};
+use crate::options::plan::{Bootstrap, Plan};
 use crate::{Result, q};
-
-/// What the largest return seen comes to, in a normalising network's own units.
-const PEAK_OUTPUT: f32 = 10.0;
-/// How far returns may outgrow the unit before it is changed.
-const SLACK: f32 = 1.25;
 
 pub(crate) struct Estimator {
     pub(crate) function: Box<dyn q::QFunction>,
@@ -26,13 +24,25 @@ pub(crate) struct Estimator {
     scratch: head::Scratch,
 }
 
-/// What normalisation has learned. Dividing every value by one positive number leaves the best
-/// policy as it is.
-#[derive(Clone, Serialize, Deserialize)]
+/// What a run has learned beside the Q-function itself. A value in the reward's units is
+/// `level + unit * value`, which leaves the best policy as it is.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Scales {
-    pub(crate) moments: Option<Moments>,
+    #[serde(rename = "moments")]
+    pub(super) survey: Option<Survey>,
+    pub(crate) rewards: Rewards,
     /// The reward that one unit of output stands for, once any has been seen.
-    unit: Option<f32>,
+    pub(super) unit: Option<f32>,
+    /// Whether outputs are on the [stretched scale](head::stretch). They never leave it.
+    pub(super) stretched: bool,
+    /// A running median of the size of states' values, in the reward's units, while they are.
+    pub(super) typical: f32,
+    /// A part of every value that is learned outside the network, and far faster.
+    pub(super) centre: f32,
+    pub(crate) countdown: Option<Countdown>,
+    pub(super) sparsity: Sparsity,
+    pub(super) average: Average,
 }
 
 impl Scales {
@@ -41,26 +51,43 @@ impl Scales {
         self.unit.unwrap_or(1.0)
     }
 
-    #[inline]
-    pub(crate) fn scaling(&self) -> Option<&Scaling> {
-        self.moments.as_ref().map(|moments| &moments.scaling)
+    /// The level, with this share of an episode of fixed length left.
+    pub(super) fn level(&self, plan: &Plan, share: f32) -> f32 {
+        self.rewards.level(plan.gamma, share) + self.centre
     }
 
-    /// Whether scales read from a file are ones that `fresh` could have grown into.
-    pub(super) fn is_sound(&self, fresh: &Self, width: usize) -> bool {
-        self.moments.as_ref().map(|moments| moments.has_width(width))
-            == fresh.moments.as_ref().map(|_| true)
+    #[inline]
+    pub(crate) fn head(&self, plan: &Plan) -> Head {
+        Head { stretched: self.stretched, ..plan.head }
+    }
+
+    #[inline]
+    pub(crate) fn scaling(&self) -> Option<&Scaling> {
+        self.survey.as_ref().map(|survey| &survey.scaling)
+    }
+
+    /// Whether scales read from a file are ones that `fresh` could have grown into by this step.
+    pub(super) fn is_sound(&self, fresh: &Self, plan: &Plan, step: u64) -> bool {
+        self.survey.as_ref().map(|survey| survey.is_sound(&plan.encoder))
+            == fresh.survey.as_ref().map(|_| true)
             && self.unit.is_none_or(|unit| unit.is_normal() && unit > 0.0)
+            && (plan.can_stretch() || !self.stretched)
+            && self.rewards.is_sound()
+            && self
+                .countdown
+                .as_ref()
+                .is_none_or(|line| line.is_sound(plan.inputs(), plan.encoder.table))
+            && self.average.is_sound(plan.parameters() + 1, step)
     }
 }
 
 impl Estimator {
     pub(super) fn new(plan: &Plan) -> Result<Self> {
-        let moments = Moments::new(&plan.encoder).filter(|_| plan.normalize_observations);
+        let survey = Survey::new(&plan.encoder).filter(|_| plan.normalize_observations);
         let (objective, rows, outputs, scratch) = Default::default();
         Ok(Self {
             function: q::build(plan)?,
-            scales: Scales { moments, unit: None },
+            scales: Scales { survey, ..Scales::default() },
             objective,
             rows,
             outputs,
@@ -74,7 +101,7 @@ impl Estimator {
         let inputs = plan.encoder.encode(raw, rows, self.scales.scaling(), &mut self.rows[0]);
         self.outputs.resize(rows * plan.head.width(), 0.0);
         self.function.predict(inputs, &mut self.outputs)?;
-        Ok(plan.head.read(&self.outputs, &mut self.scratch).values)
+        Ok(self.scales.head(plan).read(&self.outputs, &mut self.scratch).values)
     }
 
     /// One gradient step on these `rows` of `batch`. Gives its norm, or `None` if it diverged.
@@ -98,53 +125,69 @@ impl Estimator {
             online: next.filter(|_| plan.bootstrap != Bootstrap::Target),
             target: next.filter(|_| plan.bootstrap != Bootstrap::Online),
         };
-        let transitions = &batch.transitions[rows];
+        let (head, transitions) = (self.scales.head(plan), &batch.transitions[rows]);
         self.function.fit(passes, rate, &mut |outputs, gradient| {
-            self.objective.gradient(&plan.head, transitions, next_obs.mask, outputs, gradient)
+            self.objective.gradient(&head, transitions, next_obs.mask, outputs, gradient)
         })
     }
 
-    /// Adds an observation that was acted on to the running statistics.
+    /// The scaled inputs of the latest fit and what it showed, beside the scales that may take them in.
+    pub(super) fn latest_update(&mut self) -> (&[f32], &Objective, &mut Scales) {
+        (&self.rows[0].floats, &self.objective, &mut self.scales)
+    }
+
+    /// Takes in the observation that was acted on at this step, which made its episode `length` long.
     #[inline]
-    pub(super) fn watch_observation(&mut self, plan: &Plan, stacked: Obs<'_>) {
-        if let Some(moments) = &mut self.scales.moments {
-            moments.add(
-                &plan.encoder,
-                plan.encoder.encode(stacked, 1, None, &mut self.rows[0]).floats,
-            );
+    pub(super) fn watch_observation(
+        &mut self,
+        plan: &Plan,
+        stacked: Obs<'_>,
+        step: u64,
+        length: u64,
+    ) {
+        let Scales { survey, average, rewards, countdown, .. } = &mut self.scales;
+        if let Some(whole) = rewards.fixed_length() {
+            let (scaling, table) =
+                (survey.as_ref().map(|survey| &survey.scaling), plan.encoder.table);
+            let row = plan.encoder.encode(stacked, 1, scaling, &mut self.rows[0]).floats;
+            let new =
+                || Countdown::new(rewards.constant(), plan.gamma, whole, plan.inputs(), table);
+            countdown.get_or_insert_with(new).learn(row, (whole + 1).saturating_sub(length));
+        }
+        let Some(survey) = survey else { return };
+        let row = plan.encoder.unscaled(stacked, &mut self.rows[0]);
+        // The last updates of a budget are too small to follow a change.
+        let is_settling = (plan.schedule.span / 4 * 3..=plan.schedule.span).contains(&step);
+        if survey.add(&plan.encoder, row, !is_settling) {
+            average.restart(step);
         }
     }
 
-    /// Grows the unit of value to cover a return of this `size`. The last layer
-    /// shrinks to match, so that no Q-value changes (as in PopArt, van Hasselt et al. 2016).
+    /// Adds the weights at this step to their running mean, if that is due.
     #[inline]
-    pub(super) fn watch_return(&mut self, plan: &Plan, size: f32) -> Result<()> {
-        let needed = size / PEAK_OUTPUT;
-        if !plan.normalize_values
-            || !needed.is_normal()
-            || self.scales.unit.is_some_and(|unit| needed <= SLACK * unit)
-        {
-            return Ok(());
-        }
-        let old = self.scales.unit.replace(needed);
-        // Before any learning the outputs mean nothing, and are best left at their first size.
-        if let (Some(old), Model::Network { architecture, .. }, 1..) =
-            (old, &plan.model, self.function.fits())
-        {
-            let layers = architecture.layers();
-            let start = layers[layers.len() - architecture.outputs.len()].weight.range.start;
-            for part in self
-                .function
-                .parts()
-                .into_iter()
-                .filter(|part| matches!(part, Part::Online | Part::Target))
-            {
-                let mut parameters = self.function.read(part)?;
-                parameters[start..].iter_mut().for_each(|parameter| *parameter *= old / needed);
-                self.function.write(part, &parameters)?;
-            }
+    pub(super) fn watch_weights(&mut self, plan: &Plan, step: u64) -> Result<()> {
+        let entries = || if plan.encoder.table { plan.parameters() } else { 0 };
+        if plan.policy_average > 0.0 && self.scales.average.is_due(step, entries()) {
+            self.scales.average.look(self.weights()?, step, plan.policy_average);
         }
         Ok(())
+    }
+
+    /// All that is averaged: the Q-function's parameters, and then the centre.
+    fn weights(&self) -> Result<Vec<f32>> {
+        let mut weights = self.function.policy()?;
+        weights.reserve_exact(1);
+        weights.push(self.scales.centre);
+        Ok(weights)
+    }
+
+    /// The parameters of the policy at this step, and the level of its values but for a countdown.
+    pub(crate) fn policy(&self, plan: &Plan, step: u64) -> Result<(Vec<f32>, f32)> {
+        let Scales { average, rewards, countdown, .. } = &self.scales;
+        let mut weights = average.with(self.weights()?, step, plan.policy_average);
+        let constant = if countdown.is_some() { 0.0 } else { rewards.level(plan.gamma, 0.5) };
+        let level = constant + weights.pop().unwrap_or(0.0);
+        Ok((weights, level))
     }
 }
 

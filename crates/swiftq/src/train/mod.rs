@@ -9,9 +9,13 @@
 //! The [clock](crate::clock) says when steps 3 to 5 are due, which is all that separates updating
 //! by episode from updating by step. The loop can pause between any two jobs, and does no I/O.
 
+mod average;
 mod collect;
 mod estimate;
+mod rescale;
+mod rewards;
 mod rollout;
+mod sparsity;
 mod tally;
 mod update;
 
@@ -152,9 +156,9 @@ impl Trainer {
             && state.actors.len() == plan.lanes
             && state.actors.iter().enumerate().all(actor_is_sound)
             && state.tally.lanes() == plan.lanes
-            && scales.is_sound(&self.q.scales, encoder.row.0)
+            && scales.is_sound(&self.q.scales, plan, state.clock.steps)
             && state.rollout.is_sound(plan.lanes)
-            && state.priorities.is_some() == self.state.priorities.is_some()
+            && state.priorities.is_some() == (self.state.priorities.is_some() || scales.stretched)
             && state.priorities.as_mut().is_none_or(|priorities| priorities.rebuild(&state.memory));
         if sound {
             (self.state, self.q.scales) = (state, scales);

@@ -69,7 +69,13 @@ impl Trainer {
         let mut later: Vec<Option<(u64, f32)>> = vec![None; plan.lanes];
         state.rollout = Rollout::default();
         for positions in positions.chunks(CHUNK) {
-            state.memory.read(positions, 1, plan.gamma, batch);
+            state.memory.read(
+                positions,
+                1,
+                plan.gamma,
+                self.q.scales.rewards.shaping(plan.gamma),
+                batch,
+            );
             let values = self.q.values(plan, batch.next_obs.view(), positions.len())?;
             for (row, (&position, transition)) in
                 positions.iter().zip(&batch.transitions).enumerate()

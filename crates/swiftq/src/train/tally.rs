@@ -1,5 +1,4 @@
-//! Running sums from which metrics and findings are made. Learning never reads them, except for
-//! the discounted sum that sets the unit of value.
+//! Running sums from which metrics and findings are made. Learning never reads them.
 
 use std::collections::VecDeque;
 
@@ -51,8 +50,6 @@ struct Episode {
     /// The return from the first step, and the discount that has built up since then.
     discounted: f64,
     discount: f64,
-    /// The rewards so far, discounted backwards from the newest, but for the cost of exploring.
-    recent: f32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +60,9 @@ pub(crate) struct Tally {
     pub(crate) recent: VecDeque<(f64, u64)>,
     /// The best score of an episode that terminated.
     pub(crate) best_ending: Option<f64>,
+    /// The best score of any episode.
+    #[serde(default)]
+    pub(crate) best_score: Option<f64>,
     /// The least and greatest reward learned from, and the same for episodes' discounted returns.
     pub(crate) rewards: [f32; 2],
     pub(crate) returns: [f32; 2],
@@ -76,9 +76,15 @@ impl Tally {
             interval,
             recent,
             best_ending,
+            best_score: None,
             rewards,
             returns,
         }
+    }
+
+    /// Whether no episode of training has scored more than this.
+    pub(crate) fn is_unbeaten(&self, score: f64) -> bool {
+        self.best_score.is_some_and(|best| score >= best)
     }
 
     pub(super) fn lanes(&self) -> usize {
@@ -89,27 +95,16 @@ impl Tally {
         self.open[lane] = Episode { predicted, discount: 1.0, ..Episode::default() };
     }
 
-    /// Counts a step whose reward was learned as `reward`, and gives the size of a value that the
-    /// lane's recent steps show to be possible.
+    /// Counts a step whose reward was learned as `reward`.
     #[inline]
-    pub(super) fn count_step(
-        &mut self,
-        lane: usize,
-        step: Step,
-        reward: f32,
-        discount: f32,
-        explored: bool,
-    ) -> f32 {
+    pub(super) fn count_step(&mut self, lane: usize, step: Step, reward: f32, discount: f32) {
         let episode = &mut self.open[lane];
         episode.score += step.reward;
         episode.length += 1;
         episode.discounted += episode.discount * f64::from(reward);
-        // Flushed, because both would otherwise decay into slow subnormal numbers.
+        // Flushed, because it would otherwise decay into slow subnormal numbers.
         episode.discount =
             if episode.discount < 1e-30 { 0.0 } else { episode.discount * f64::from(discount) };
-        // The best policy can match the gains of random actions, and need not repeat their losses.
-        let recent = episode.recent + if explored { reward.max(0.0) } else { reward };
-        episode.recent = if recent.abs() < 1e-30 { 0.0 } else { recent * discount };
         self.interval.reward.add(step.reward);
         widen(&mut self.rewards, reward);
         if step.ended() {
@@ -121,18 +116,23 @@ impl Tally {
             if step.terminated && self.best_ending.is_none_or(|best| episode.score > best) {
                 self.best_ending = Some(episode.score);
             }
+            self.best_score = Some(episode.score.max(self.best_score.unwrap_or(f64::MIN)));
             if self.recent.len() >= RECENT {
                 self.recent.pop_front();
             }
             self.recent.push_back((episode.score, episode.length));
         }
-        recent.abs().max(reward.abs())
     }
 
     #[inline]
-    pub(super) fn count_update(&mut self, objective: &Objective, unit: f32, grad_norm: f32) {
+    pub(super) fn count_update(
+        &mut self,
+        objective: &Objective,
+        [unit, level]: [f32; 2],
+        grad_norm: f32,
+    ) {
         let share = 1.0 / objective.surprises.len() as f64;
-        self.interval.q.add(f64::from(objective.value * unit) * share);
+        self.interval.q.add(f64::from(level) + f64::from(objective.value * unit) * share);
         self.interval.td_error.add(f64::from(objective.error * unit) * share);
         self.interval.loss.add(f64::from(objective.loss) * share);
         self.interval.grad_norm.add(grad_norm.into());

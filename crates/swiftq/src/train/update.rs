@@ -1,8 +1,13 @@
 //! Steps 3 and 4 of the loop: draw transitions, and fit the Q-function to their targets.
 
 use super::Trainer;
-use crate::options::plan::{Experience, Model};
+use crate::memory::Transition;
+use crate::options::plan::{Experience, Model, Plan};
 use crate::{Error, Result};
+
+/// Beside extreme rewards, a transition whose error is n times this is drawn n times as often, and
+/// counts an nth as much. A rare jackpot is then a steady pull, and not a jolt that gets clipped.
+const LARGE_ERROR: f32 = 10.0;
 
 impl Trainer {
     pub(super) fn update(&mut self) -> Result<()> {
@@ -29,10 +34,20 @@ impl Trainer {
                     }
                 }
                 self.fit(n_steps)?;
-                if let (Some(priorities), Some(alpha)) =
-                    (&mut self.state.priorities, priority_alpha)
-                {
-                    priorities.update(&self.q.objective.surprises, alpha);
+                if self.plan.feature_decay > 0.0 {
+                    self.resist_memorising()?;
+                }
+                if let Some(priorities) = &mut self.state.priorities {
+                    let errors = &mut self.q.objective.surprises;
+                    if priority_alpha.is_none() {
+                        errors
+                            .iter_mut()
+                            .for_each(|error| *error = (*error / LARGE_ERROR).max(1.0));
+                    }
+                    priorities.update(errors, priority_alpha.unwrap_or(1.0));
+                }
+                if self.plan.normalize_values && self.plan.can_stretch() {
+                    self.watch_update();
                 }
                 Ok(())
             }
@@ -59,9 +74,20 @@ impl Trainer {
         if self.positions.is_empty() {
             return Ok(());
         }
-        state.memory.read(&self.positions, n_steps, plan.gamma, batch);
+        state.memory.read(
+            &self.positions,
+            n_steps,
+            plan.gamma,
+            self.q.scales.rewards.shaping(plan.gamma),
+            batch,
+        );
         if let Some(priorities) = &state.priorities {
-            let weights = priorities.weights(state.clock.priority_beta(&plan.schedule) as f32);
+            let beta = if self.q.scales.stretched {
+                1.0
+            } else {
+                state.clock.priority_beta(&plan.schedule)
+            };
+            let weights = priorities.weights(beta as f32);
             batch
                 .transitions
                 .iter_mut()
@@ -73,8 +99,11 @@ impl Trainer {
                 (transition.reward, transition.discount) = (*frozen, 0.0);
             }
         }
-        let unit = self.q.scales.unit();
-        batch.transitions.iter_mut().for_each(|transition| transition.reward /= unit);
+        let (unit, centre) = (self.q.scales.unit(), self.q.scales.centre);
+        // With Q = centre + unit * q, the target for q is this reward plus the discounted next q.
+        for Transition { reward, discount, .. } in &mut batch.transitions {
+            *reward = (*reward - (1.0 - *discount) * centre) / unit;
+        }
 
         let (rate, count) =
             (state.clock.learning_rate(&plan.schedule) as f32, batch.transitions.len());
@@ -87,20 +116,26 @@ impl Trainer {
                 let worst = (0..surprises.len())
                     .max_by(|&a, &b| surprises[a].abs().total_cmp(&surprises[b].abs()));
                 diverged(
+                    plan,
                     state.clock.steps,
                     self.positions[worst.unwrap_or(0)].lane,
                     "the error or its gradient",
                 )
             })?;
         }
-        state.tally.count_update(&self.q.objective, unit, norm);
+        state.tally.count_update(&self.q.objective, [unit, self.q.scales.level(plan, 0.5)], norm);
         Ok(())
     }
 }
 
-pub(super) fn diverged(step: u64, lane: usize, what: &str) -> Error {
+pub(super) fn diverged(plan: &Plan, step: u64, lane: usize, what: &str) -> Error {
+    let off = [
+        ("normalize_observations", plan.normalize_observations),
+        ("normalize_values", plan.normalize_values),
+    ];
+    let off = off.into_iter().filter(|(_, on)| !on && !plan.encoder.table);
+    let others: String = off.map(|(name, _)| format!(", or turn on `{name}`")).collect();
     Error::Diverged(format!(
-        "step {step}, lane {lane}: learning diverged, and {what} overflowed; lower `learning_rate`, set \
-         `max_grad_norm`, or turn on `normalize_observations` and `normalize_values`"
+        "step {step}, lane {lane}: learning diverged, and {what} overflowed; lower `learning_rate`{others}"
     ))
 }

@@ -40,10 +40,10 @@ fn a_resumed_agent_keeps_its_epsilon_and_its_replay() {
 }
 
 #[test]
-fn extending_a_run_never_rewinds_its_schedules_and_its_config_still_repeats_it() {
-    let checkpoint = || {
-        Checkpoint::from_bytes(trained("cartpole", "steps=1000", 1000).to_bytes().unwrap()).unwrap()
-    };
+fn extending_a_run_never_rewinds_the_users_schedules_and_its_config_still_repeats_it() {
+    let words = "steps=1000 exploration_final_eps=0.1 learning_rate_final_fraction=0.1";
+    let checkpoint =
+        || Checkpoint::from_bytes(trained("cartpole", words, 1000).to_bytes().unwrap()).unwrap();
     let mut extended =
         checkpoint().resume("cartpole".into_source().ok(), &Options::new().steps(3000)).unwrap();
     extended.learn(2000).unwrap();

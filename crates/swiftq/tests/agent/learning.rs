@@ -122,7 +122,7 @@ fn act_and_observe_learn_exactly_as_learn_does() {
 fn many_short_calls_learn_as_one_long_call_does() {
     let mut agent = Agent::new("cartpole", &options("")).unwrap();
     (0..10).for_each(|_| agent.learn(1000).unwrap());
-    assert_eq!(weights(&agent), weights(&trained("cartpole", "steps=50k", 10_000)));
+    assert_eq!(weights(&agent), weights(&trained("cartpole", "", 10_000)));
 }
 
 #[test]

@@ -2,10 +2,14 @@
 
 mod allocation;
 mod bad_input;
+mod budgets;
 mod combinations;
 mod files;
+mod findings;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod inputs;
+mod invariance;
 mod learning;
 mod pitfalls;
 mod scripted;

@@ -1,12 +1,10 @@
 //! Faults that other DQN libraries have shipped. The formulas' own cases are beside the formulas.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use swiftq::env::{EnvSource, EnvSpec, LaneStep, Lanes, Request};
 use swiftq::options::TargetNetwork;
-use swiftq::run::Finding;
 use swiftq::{Agent, Evaluator, Event, Obs, Policy, Result, Space, Step};
 
 use crate::scripted::{Scripted, options, trained, weights};
@@ -216,32 +214,6 @@ fn an_action_space_keeps_its_start_through_a_file() {
     let agent = trained(Scripted { actions: Space::Discrete { n: 3, start: -1 }, ..env }, "", 500);
     let policy = Policy::from_bytes(&weights(&agent)).unwrap();
     assert_eq!(policy.env().action_space.member(policy.predict(&[0.0]).unwrap()), [-1]);
-}
-
-#[test]
-fn findings_say_why_nothing_is_learned() {
-    let silent = trained(Scripted::new(|_, _, _| Step::new(0.0, false)), "", 2000);
-    assert_eq!(silent.findings(), [Finding::NoReward, Finding::NoEpisodeEnded]);
-    assert_eq!(
-        trained("mountain-car", "preset=dqn", 3000).findings(),
-        [Finding::NothingToTellApart]
-    );
-    assert_eq!(trained("cartpole", "", 5000).findings(), []);
-    let first = AtomicBool::new(true);
-    let lucky_once =
-        Scripted::new(move |_, _, _| Step::new(-1.0, first.swap(false, Relaxed))).cut_at(9);
-    assert_eq!(trained(lucky_once, "", 500).findings(), [Finding::GoalNotLearned]);
-    let harsh = Scripted::new(|_, action, _| Step::new([1.0, -1e6][action], true));
-    assert!(matches!(
-        trained(harsh, "model=network", 1000).findings()[..],
-        [Finding::PenaltyTooLarge { .. }]
-    ));
-    let narrow = trained("cartpole", "preset=rainbow v_min=0 v_max=5 atoms=5 net_arch=8", 1100);
-    assert!(matches!(narrow.findings()[..], [Finding::ReturnsBeyondSupport { .. }]));
-    let huge = Scripted::new(|_, _, _| Step::new(1.0, true))
-        .showing(Space::floats(&[1]), |_, obs| obs.values.push(1e6));
-    let unscaled = trained(huge, "preset=dqn learning_rate=1e-9", 1500);
-    assert!(matches!(unscaled.findings()[..], [Finding::ImpossibleValues { .. }]));
 }
 
 #[test]

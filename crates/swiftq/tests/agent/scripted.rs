@@ -113,3 +113,12 @@ pub fn random_mdp(seed: u64, gamma: f64) -> Mdp {
     }
     Mdp::new(problem).unwrap()
 }
+
+/// A square map with no walls, from one corner to the other.
+pub fn open_map(side: usize) -> tempfile::NamedTempFile {
+    let mut cells = vec![".".repeat(side); side].join("\n").into_bytes();
+    (cells[0], cells[side * (side + 1) - 2]) = (b'S', b'G');
+    let file = tempfile::NamedTempFile::with_suffix(".txt").unwrap();
+    std::fs::write(&file, cells).unwrap();
+    file
+}

@@ -12,6 +12,7 @@ pub(super) const UINT8: i32 = 2;
 pub(super) const INT8: i32 = 3;
 pub(super) const INT64: i32 = 7;
 pub(super) const BOOL: i32 = 9;
+pub(super) const DOUBLE: i32 = 11;
 
 #[derive(Message)]
 struct Model {
@@ -202,6 +203,19 @@ impl Graph {
             bytes: bytes.to_vec(),
         });
         name
+    }
+
+    /// These columns of `x`.
+    pub(super) fn columns(&mut self, x: &str, range: std::ops::Range<usize>) -> String {
+        let [start, end, axis] =
+            [range.start, range.end, 1].map(|at| self.longs(&[1], &[at as i64]));
+        self.op("Slice", &[x, &start, &end, &axis])
+    }
+
+    /// Holds `x` within `±limit`.
+    pub(super) fn clip(&mut self, x: &str, limit: f32) -> String {
+        let [low, high] = [-limit, limit].map(|limit| self.floats(&[], &[limit]));
+        self.op("Clip", &[x, &low, &high])
     }
 
     /// Gives each row of `x` this shape.

@@ -1,17 +1,19 @@
 //! The whole policy as an ONNX model, from raw observations to Q-values and the action.
 
 mod graph;
+mod outputs;
+mod scaling;
 
 use std::path::Path;
 
-use graph::{BOOL, FLOAT, Graph, INT8, INT64, UINT8, int, ints};
+use graph::{BOOL, DOUBLE, FLOAT, Graph, INT8, INT64, UINT8, int, ints};
 use swiftq_nn::{Architecture, Layer, Tensor};
 
 use super::{Frozen, Policy};
 use crate::env::{Element, Space};
 use crate::error::refuse;
-use crate::head::Kind;
-use crate::input::{Part, Role, Scaling};
+use crate::head::{Kind, stretch};
+use crate::input::{Part, Role};
 use crate::{Result, storage};
 
 /// A protobuf message holds 2 GiB.
@@ -21,7 +23,7 @@ impl Policy {
     /// Writes an ONNX model that needs nothing else to choose the same actions.
     ///
     /// It has one input for each leaf of the observation space, named `obs` or `obs.KEY`, and
-    /// `action_mask` if the policy learned with masks. Its outputs are `q_values` and `action`, the
+    /// `action_mask` if the policy [needs a mask](Self::needs_mask). Its outputs are `q_values` and `action`, the
     /// latter in the action space's own numbers. Each has a free batch axis first, and the
     /// observations then have an axis of frames if `frame_stack` is over 1.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
@@ -32,11 +34,12 @@ impl Policy {
         }
         let mut export = Export { policy: &self.0, graph: Graph::default() };
         let leaves = export.leaves()?;
-        let values = match &self.0.description.architecture {
+        let (inputs, values) = match &self.0.description.architecture {
             Some(architecture) => export.network(architecture, &leaves),
             None => export.table(&leaves),
         };
-        export.outputs(&values);
+        export.q_values(&inputs, &values);
+        export.action(&leaves, &values);
         let units = if self.protocol().clipped_rewards {
             "rewards clipped to ±1"
         } else {
@@ -61,15 +64,19 @@ impl Export<'_> {
         let leaves = self.policy.description.env.observation_space.leaves();
         let mut names = std::collections::HashSet::new();
         let mut rows = Vec::new();
-        for leaf in &leaves {
+        for (leaf, part) in leaves.iter().zip(&self.policy.encoder.parts) {
             if !names.insert(&leaf.path) {
                 refuse!(
                     "two parts of the observation would both be named `{}`; avoid dots in its keys",
                     leaf.path
                 );
             }
+            let inputs = part.start..part.start + stack * part.width();
+            let scaling = self.policy.scaling.as_ref().filter(|_| part.has_remainders());
+            let is_double = scaling.is_some_and(|scaling| scaling::needs_doubles(scaling, inputs));
+            let float = if is_double { DOUBLE } else { FLOAT };
             let element = match leaf.space {
-                Space::Box { element: Element::Float, .. } => FLOAT,
+                Space::Box { element: Element::Float, .. } => float,
                 Space::Box { element: Element::Byte(..), .. } => UINT8,
                 Space::Box { element: Element::Bool, .. } => BOOL,
                 Space::MultiBinary { .. } => INT8,
@@ -77,13 +84,14 @@ impl Export<'_> {
             };
             let shape = [&[stack][..usize::from(stack > 1)], leaf.space.shape()].concat();
             let input = self.graph.input(&leaf.path, element, &shape);
-            let floats = self.graph.op_with("Cast", &[&input], [int("to", FLOAT.into())]);
+            let floats = self.graph.op_with("Cast", &[&input], [int("to", float.into())]);
             rows.push(self.graph.reshape(&floats, &[stack * leaf.range.len()]));
         }
         Ok(rows)
     }
 
-    fn table(&mut self, leaves: &[String]) -> String {
+    /// Gives the number of each state, and its values.
+    fn table(&mut self, leaves: &[String]) -> (Vec<(usize, String)>, String) {
         let (g, description) = (&mut self.graph, &self.policy.description);
         let digits = description.env.observation_space.digits().unwrap_or_default();
         let (mut places, mut states) = (vec![0.0; digits.len()], 1);
@@ -99,7 +107,8 @@ impl Export<'_> {
         let state = g.with_floats("MatMul", &offsets, &places);
         let state = g.op_with("Cast", &[&state], [int("to", INT64.into())]);
         let table = g.floats(&[states, description.head.actions], &self.policy.parameters);
-        g.op("Gather", &[&table, &state])
+        let values = g.op("Gather", &[&table, &state]);
+        (vec![(0, state)], values)
     }
 
     /// One part's share of a network's row of input.
@@ -125,26 +134,32 @@ impl Export<'_> {
                     g.reshape(raw, &[stack * channels / interleaved, height * width, interleaved]);
                 let planes = g.op_with("Transpose", &[&pixels], [ints("perm", &[0, 1, 3, 2])]);
                 let row = g.reshape(&planes, &[stack * channels * height * width]);
-                let scaled = g.with_floats("Mul", &row, &[scale]);
+                let scaled = if scale == 1.0 { row } else { g.with_floats("Mul", &row, &[scale]) };
                 if stays_bytes {
                     return scaled;
                 }
                 scaled
             }
         };
-        let Some(Scaling { shift, gain }) = &self.policy.scaling else { return x };
-        let x = g.with_floats("Sub", &x, &shift[part.start..][..width]);
-        let x = g.with_floats("Mul", &x, &gain[part.start..][..width]);
-        let [low, high] = [-Scaling::LIMIT, Scaling::LIMIT].map(|limit| g.floats(&[], &[limit]));
-        g.op("Clip", &[&x, &low, &high])
+        match &self.policy.scaling {
+            Some(scaling) => scaling::apply(g, scaling, part.start..part.start + width, x),
+            None => x,
+        }
     }
 
-    fn network(&mut self, architecture: &Architecture, leaves: &[String]) -> String {
+    /// Gives each run of float inputs with its place in a row, and the values.
+    fn network(
+        &mut self,
+        architecture: &Architecture,
+        leaves: &[String],
+    ) -> (Vec<(usize, String)>, String) {
+        let mut floats = Vec::new();
         let layers = architecture.layers();
         let (mut layers, mut images) = (layers.iter(), architecture.images.iter());
         let (mut pieces, mut features) = (Vec::new(), Vec::new());
         for (part, raw) in self.policy.encoder.parts.iter().zip(leaves) {
             let row = self.encode(part, raw);
+            floats.extend((!part.stays_bytes()).then(|| (part.start, row.clone())));
             let Some(image) =
                 matches!(part.role, Role::Image { .. }).then(|| images.next()).flatten()
             else {
@@ -168,14 +183,13 @@ impl Export<'_> {
         }
         let mut groups = Vec::new();
         for (group, layer) in layers.enumerate() {
-            let share = layer.weight.shape[1] as i64;
-            let start = if architecture.hidden.is_empty() { 0 } else { group as i64 * share };
-            let [start, end, axis] =
-                [start, start + share, 1].map(|value| self.graph.longs(&[1], &[value]));
-            let inputs = self.graph.op("Slice", &[&x, &start, &end, &axis]);
+            let share = layer.weight.shape[1];
+            let start = if architecture.hidden.is_empty() { 0 } else { group * share };
+            let inputs = self.graph.columns(&x, start..start + share);
             groups.push(self.dense(layer, &inputs));
         }
-        self.head(&groups)
+        floats.sort();
+        (floats, self.head(&groups))
     }
 
     fn tensor(&mut self, tensor: &Tensor) -> String {
@@ -222,25 +236,15 @@ impl Export<'_> {
             }
             Kind::Scalar { .. } | Kind::Quantile { .. } => vec![1.0 / atoms as f32; atoms],
         };
-        g.with_floats("MatMul", &x, &weights)
-    }
-
-    fn outputs(&mut self, values: &str) {
-        let (g, description) = (&mut self.graph, &self.policy.description);
-        let (actions, space) = (description.head.actions, &description.env.action_space);
-        let in_reward_units = g.with_floats("Mul", values, &[description.value_unit]);
-        g.output("q_values", &in_reward_units, FLOAT, &[actions]);
-        let mut legal = values.to_owned();
-        if description.masked {
-            let (mask, never) =
-                (g.input("action_mask", BOOL, &[actions]), g.floats(&[], &[f32::NEG_INFINITY]));
-            legal = g.op("Where", &[&mask, values, &never]);
+        let outputs = g.with_floats("MatMul", &x, &weights);
+        if !head.stretched {
+            return outputs;
         }
-        let index = g.op_with("ArgMax", &[&legal], [int("axis", 1), int("keepdims", 0)]);
-        let members: Vec<_> = (0..actions).flat_map(|action| space.member(action)).collect();
-        let members = g.longs(&[&[actions], space.shape()].concat(), &members);
-        let action = g.op("Gather", &[&members, &index]);
-        g.output("action", &action, INT64, space.shape());
+        let held = g.clip(&outputs, stretch::LIMIT);
+        let softened = g.with_floats("Div", &held, &[stretch::SOFTNESS]);
+        let growth = g.op("Sinh", &[&softened]);
+        let stretch = g.with_floats("Mul", &growth, &[stretch::STRENGTH]);
+        g.op("Add", &[&outputs, &stretch])
     }
 }
 

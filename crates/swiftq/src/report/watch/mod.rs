@@ -89,7 +89,8 @@ impl Playback {
         policy.check_env(source.spec())?;
         let (time_limit, atari) = (policy.protocol().time_limit, policy.protocol().atari);
         let request = Request { purpose: Purpose::Watch, lanes: 1, time_limit, atari };
-        let Some(mut lanes) = source.open(request)?.filter(|lanes| lanes.count() > 0) else {
+        let opened = source.open_with(request, policy.env().precise)?;
+        let Some(mut lanes) = opened.filter(|lanes| lanes.count() > 0) else {
             refuse!("this environment cannot make a copy of itself to watch; name it with `--env`")
         };
         let mut results = vec![LaneStep::default(); lanes.count()];

@@ -1,0 +1,69 @@
+//! What a constant reward adds to a value, where every episode ends after the same count of steps.
+//!
+//! The constant is taken off before learning, since it cannot change the best action. It is worth
+//! `c (1 - γ^k) / (1 - γ)` with `k` steps left, and `k` is read from the inputs by a straight line.
+//! That is exact for a table, a clock or a one-hot, and gives the middle if the time is not shown.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Countdown {
+    pub(crate) constant: f32,
+    pub(crate) gamma: f32,
+    pub(crate) length: u64,
+    /// `k` is the bias plus each float input times its weight, or plus the weight of a table's state.
+    pub(crate) bias: f32,
+    pub(crate) weights: Vec<f32>,
+    pub(crate) table: bool,
+    seen: u64,
+}
+
+/// The discounted sum of this many rewards of 1.
+pub(crate) fn annuity(gamma: f32, steps: f32) -> f32 {
+    if gamma == 1.0 { steps } else { (1.0 - gamma.powf(steps)) / (1.0 - gamma) }
+}
+
+impl Countdown {
+    pub(crate) fn new(constant: f32, gamma: f32, length: u64, inputs: usize, table: bool) -> Self {
+        let (bias, weights) = ((length + 1) as f32 / 2.0, vec![0.0; inputs]);
+        Self { constant, gamma, length, bias, weights, table, seen: 0 }
+    }
+
+    fn steps_left(&self, row: &[f32]) -> f32 {
+        let product = || row.iter().zip(&self.weights).map(|(x, weight)| x * weight).sum();
+        self.bias + if self.table { self.weights[row[0] as usize] } else { product() }
+    }
+
+    /// The constant's part of the values of this row of inputs.
+    pub(crate) fn worth(&self, row: &[f32]) -> f32 {
+        self.constant * annuity(self.gamma, self.steps_left(row).min(self.length as f32).max(1.0))
+    }
+
+    /// A step of normalised least mean squares, towards `left` steps for this row.
+    pub(crate) fn learn(&mut self, row: &[f32], left: u64) {
+        self.seen = self.seen.saturating_add(1);
+        let rate = (100.0 * self.weights.len() as f32 / self.seen as f32).min(1.0);
+        let change = rate * (left as f32 - self.steps_left(row));
+        if self.table {
+            return self.weights[row[0] as usize] += change;
+        }
+        let change = change / (1.0 + row.iter().map(|x| x * x).sum::<f32>());
+        self.bias += change;
+        self.weights.iter_mut().zip(row).for_each(|(weight, x)| *weight += change * x);
+    }
+
+    /// Whether one read from a file fits a Q-function with this many inputs, or states.
+    pub(crate) fn is_sound(&self, inputs: usize, table: bool) -> bool {
+        (self.weights.len(), self.table) == (inputs, table) && (0.0..=1.0).contains(&self.gamma)
+    }
+}
+
+#[test]
+fn it_finds_a_clock_among_other_inputs() {
+    let mut countdown = Countdown::new(8.0, 0.5, 4, 2, false);
+    for step in 0..1000u64 {
+        countdown.learn(&[(step % 3) as f32, (step % 4) as f32 - 1.5], 4 - step % 4);
+    }
+    // Three steps are left: 8 + 4 + 2.
+    assert!((countdown.worth(&[2.0, -0.5]) - 14.0).abs() < 1e-3);
+}

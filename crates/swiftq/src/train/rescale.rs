@@ -1,0 +1,127 @@
+//! Keeps the scale of the Q-function's outputs suited to the rewards.
+
+use swiftq_nn::Part;
+
+use super::Trainer;
+use super::rewards::Earned;
+use crate::head::Kind;
+use crate::memory::Priorities;
+use crate::options::plan::{Experience, Model};
+use crate::{Result, q};
+
+/// What the largest ordinary value comes to, in a normalising network's own units.
+const PEAK_OUTPUT: f32 = 10.0;
+/// The most that a typical state's value may come to, where some are extreme.
+const TYPICAL_OUTPUT: f32 = 5.0;
+/// How far values may outgrow the unit before it is changed, and how much it shrinks at a time.
+const SLACK: f32 = 1.25;
+/// The steps between shrinkings. Each one magnifies the network's errors, which must then settle.
+const SHRINK_INTERVAL: u64 = 128;
+/// The share of an update's mean error that moves the centre, and less for fewer rows than these.
+const CENTRE_RATE: f32 = 0.3;
+const FULL_BATCH: usize = 64;
+/// The share by which one update can move the running median of values.
+const MEDIAN_RATE: f32 = 0.01;
+
+impl Trainer {
+    /// Takes in a step's reward, and changes the scale if that calls for it.
+    #[inline]
+    pub(super) fn watch_reward(&mut self, earned: Earned) -> Result<()> {
+        let (plan, scales, step) = (&self.plan, &mut self.q.scales, self.state.clock.steps);
+        let constant = scales.rewards.constant();
+        scales.rewards.add(earned, plan.gamma, plan.can_stretch());
+        if constant == 0.0 && scales.rewards.constant() != 0.0 {
+            // All that was learned so far is the constant, which can leave a network's units dead.
+            self.q.function = q::build(plan)?;
+            (scales.unit, scales.typical, scales.centre) = (None, 0.0, 0.0);
+            scales.average.restart(step);
+        }
+        if scales.rewards.fixed_length().is_none() {
+            scales.countdown = None;
+        }
+        if !scales.stretched && scales.rewards.has_extremes() && plan.can_stretch() {
+            scales.stretched = true;
+            scales.rewards.widen_reach();
+            self.state.priorities.get_or_insert_with(|| Priorities::even(&self.state.memory));
+        }
+        let needed = (scales.rewards.peak() / PEAK_OUTPUT).max(scales.typical / TYPICAL_OUTPUT);
+        if plan.encoder.table || !needed.is_normal() {
+            return Ok(());
+        }
+        match scales.unit {
+            // Before any learning the outputs mean nothing, and are best left at their first size.
+            Some(unit) if self.q.function.fits() > 0 => {
+                let may_shrink = scales.stretched || constant != 0.0;
+                if needed > SLACK * unit {
+                    self.change_unit(unit, needed)?;
+                } else if may_shrink && 2.0 * needed < unit && step % SHRINK_INTERVAL == 0 {
+                    self.change_unit(unit, unit / SLACK)?;
+                }
+            }
+            _ => scales.unit = Some(needed),
+        }
+        Ok(())
+    }
+
+    /// Takes in what the latest update showed.
+    ///
+    /// The centre takes up the error that all rows share. Left to a network, that error would push
+    /// every weight one way for thousands of updates, until LayerNorm had erased its inputs.
+    #[inline]
+    pub(super) fn watch_update(&mut self) {
+        let (scales, rows) = (&mut self.q.scales, self.batch.transitions.len());
+        let unit = scales.unit();
+        scales.centre -= CENTRE_RATE * unit * self.q.objective.bias / rows.max(FULL_BATCH) as f32;
+        if !scales.stretched {
+            return;
+        }
+        scales.rewards.widen_reach();
+        let typical = scales.typical.max(unit);
+        let rows = self.q.objective.best.iter().zip(&self.batch.transitions);
+        let (above, all) = rows.fold((0.0, 0.0), |(above, all), (best, row)| {
+            (above + row.weight * f32::from(best.abs() * unit > typical), all + row.weight)
+        });
+        scales.typical = typical * (1.0 + MEDIAN_RATE * (2.0 * above / all - 1.0));
+    }
+
+    /// Changes the unit, and the last layer to match, so that no Q-value changes (as in PopArt, van
+    /// Hasselt et al. 2016). What the optimizer and the priorities remember of errors follows too.
+    #[cold]
+    fn change_unit(&mut self, old: f32, new: f32) -> Result<()> {
+        let (Model::Network { architecture, .. }, ratio) = (&self.plan.model, old / new) else {
+            return Ok(());
+        };
+        let layers = architecture.layers();
+        let last_layer = layers[layers.len() - architecture.outputs.len()].weight.range.start;
+        let multiply = |values: &mut [f32], [hidden, last]: [f32; 2]| {
+            for (index, value) in values.iter_mut().enumerate() {
+                *value *= if index < last_layer { hidden } else { last };
+            }
+        };
+        // A gradient is the loss's slope, times the last layer's weights for any layer before it.
+        let slope = if matches!(self.plan.head.kind, Kind::Scalar { .. }) { ratio } else { 1.0 };
+        let gradient = [slope * ratio, slope];
+        for part in self.q.function.parts() {
+            let mut values = self.q.function.read(part)?;
+            multiply(
+                &mut values,
+                match part {
+                    Part::Online | Part::Target => [1.0, ratio],
+                    Part::FirstMoment => gradient,
+                    Part::SecondMoment => gradient.map(|factor| factor * factor),
+                },
+            );
+            self.q.function.write(part, &values)?;
+        }
+        if let [weights @ .., _centre] = &mut self.q.scales.average.weights[..] {
+            multiply(weights, [1.0, ratio]);
+        }
+        if let (Some(priorities), Experience::Replay { priority_alpha: Some(alpha), .. }) =
+            (&mut self.state.priorities, self.plan.experience)
+        {
+            priorities.multiply(ratio.powf(alpha));
+        }
+        self.q.scales.unit = Some(new);
+        Ok(())
+    }
+}
