@@ -18,6 +18,7 @@ pub(crate) struct Schedule {
     pub(crate) decay: Decay,
     /// The first and the last value.
     pub(crate) rate: [f64; 2],
+    pub(crate) rate_power: i32,
     /// What each returns to past the span, if that is more than its last value.
     pub(crate) extended_epsilon: f64,
     pub(crate) extended_rate: f64,
@@ -133,7 +134,9 @@ impl Clock {
     }
 
     pub(crate) fn learning_rate(&self, schedule: &Schedule) -> f64 {
-        let planned = along(schedule.rate, self.settled_steps, schedule.span as f64);
+        let ([first, last], span) = (schedule.rate, schedule.span as f64);
+        let left = along([1.0, 0.0], self.settled_steps, span);
+        let planned = last + (first - last) * left.powi(schedule.rate_power);
         schedule.extend(planned, schedule.extended_rate, self.settled_steps)
     }
 
@@ -175,6 +178,7 @@ mod tests {
             epsilon: [1.0, 0.1],
             decay: Decay::Steps(1000.0),
             rate: [1.0, 0.5],
+            rate_power: 1,
             extended_epsilon: 0.0,
             extended_rate: 0.0,
             priority_beta: 0.4,
@@ -238,6 +242,7 @@ mod tests {
             (clock.learning_rate(&schedule()), clock.priority_beta(&schedule())),
             (0.75, 0.7)
         );
+        assert_eq!(clock.learning_rate(&Schedule { rate_power: 2, ..schedule() }), 0.625);
         assert_eq!(clock.epsilon(&Schedule { decay: Decay::Episodes(10.0), ..schedule() }), 1.0);
         jobs(&mut clock, &schedule(), 1, 3000);
         assert_eq!((clock.epsilon(&schedule()), clock.learning_rate(&schedule())), (0.1, 0.5));

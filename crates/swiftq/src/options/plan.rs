@@ -349,6 +349,7 @@ fn schedule(s: &Settings, experience: Experience) -> Result<Schedule> {
         epsilon: [s.exploration_initial_eps, s.exploration_final_eps],
         decay,
         rate: [s.learning_rate, s.learning_rate * s.learning_rate_final_fraction],
+        rate_power: s.learning_rate_power as i32,
         extended_epsilon: s.exploration_extended_eps,
         extended_rate: s.learning_rate * s.learning_rate_extended_fraction,
         priority_beta: s.priority_beta,

@@ -267,8 +267,10 @@ options! {
     rmsprop_decay: f64 = 0.9, 0.0..=0.99999, RmsProp;
     /// The step size at the start.
     learning_rate: f64 = 1e-3, ABOVE_ZERO..=1e12, Always;
-    /// The share of the learning rate that is left once it has fallen linearly over the budget.
+    /// The share of the learning rate that is left once it has fallen over the budget.
     learning_rate_final_fraction: f64 = 1.0, ABOVE_ZERO..=1.0, Always;
+    /// It falls as this power of the share of the budget that is left, so 1 is a straight line.
+    learning_rate_power: u64 = 1, 1.0..=8.0, Always;
     /// The share of the learning rate that it returns to past the budget, or 0 to leave it final.
     learning_rate_extended_fraction: f64 = 0.0, UNIT, Always;
     /// Scale down any gradient with a greater norm, or 0 for no limit.
