@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Event};
 use crate::env::{LaneStep, Obs};
+use crate::error::refuse;
+use crate::options::plan::Plan;
 use crate::options::{Budget, Experience, Pictures};
 use crate::random::Stream;
 use crate::run::{Cure, Evaluator, Finding, Score};
@@ -29,6 +31,8 @@ pub(super) struct Spending {
     pub(super) seconds: f64,
     /// The step and the result of the latest check on the greedy policy.
     check: Option<(u64, Score)>,
+    /// Whether a check has ended the run. Steps that the user then adds are not checked.
+    is_over: bool,
 }
 
 fn wants_steps(finding: &Finding) -> bool {
@@ -46,6 +50,15 @@ impl Agent {
         if self.settings.minutes > 0.0 && self.settings.schedule_steps == 0 {
             let steps = self.steps_in_time(&options, start)?;
             options = options.schedule_steps(steps.min(self.settings.steps));
+            let settings = options.resolve_within(&self.spec, budget)?;
+            let first = Plan::new(&settings, &self.spec)?.schedule.first_update();
+            if first > steps {
+                refuse!(
+                    "{} minutes hold about {steps} steps, but the first update would come at step {first}; \
+                     raise `minutes`, or lower `learning_starts`",
+                    self.settings.minutes
+                );
+            }
         }
         self.adopt(options, budget)?;
         self.history.spending.seconds = start.elapsed().as_secs_f64();
@@ -120,9 +133,16 @@ impl Agent {
         {
             trial.learn(1 + trial.steps() / 4)?;
         }
-        let left = whole.saturating_sub(start.elapsed());
+        let mut step_seconds = began.elapsed().as_secs_f64() / trial.steps() as f64;
+        if self.settings.eval_interval > 0 {
+            let (began, s) = (Instant::now(), &self.settings);
+            trial.evaluate(1)?;
+            let episodes_a_step = s.eval_episodes as f64 / s.eval_interval as f64;
+            step_seconds += began.elapsed().as_secs_f64() * episodes_a_step;
+        }
         self.lanes = trial.lanes.take();
-        Ok(((trial.steps() as f64 * left.div_duration_f64(began.elapsed())) as u64).max(1))
+        let left = whole.saturating_sub(start.elapsed());
+        Ok(((left.as_secs_f64() / step_seconds) as u64).max(1))
     }
 
     /// Learns to the end of the budget, which is `steps` or `minutes`.
@@ -181,7 +201,8 @@ impl Agent {
         let (steps, span, cap) = (self.steps(), self.settings.span(), self.settings.extend_to);
         let earlier = self.history.spending.check;
         let due = earlier.map_or(span / 2, |(step, _)| if step < span { span } else { 2 * step });
-        if steps < due.min(self.settings.steps) || steps >= cap || self.source.is_none() {
+        let is_over = self.history.spending.is_over || steps >= cap;
+        if is_over || steps < due.min(self.settings.steps) || self.source.is_none() {
             return Ok(());
         }
         let length = self.progress().recent_length.unwrap_or(steps as f64);
@@ -214,6 +235,8 @@ impl Agent {
             && self.trainer.check_memory(longer).is_ok()
         {
             self.settings.set_steps(longer);
+        } else if steps >= self.settings.steps {
+            self.history.spending.is_over = true;
         }
         Ok(())
     }

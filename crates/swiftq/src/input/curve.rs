@@ -41,7 +41,7 @@ impl Curve {
 
     /// The curve for a sorted sample, or `None` if it never varies. No constant is added anywhere,
     /// so the units do not matter. With `precise`, the values have more digits than an `f32`.
-    pub(super) fn fit(sorted: &[f64], precise: bool) -> Option<Self> {
+    pub(super) fn fit(sorted: &[f64], precise: bool, may_bend: bool) -> Option<Self> {
         let thinned = without_crowds(sorted);
         let at = |share: f64| thinned[(share * thinned.len() as f64) as usize];
         let (middle, width) = (at(0.5), at(0.7) - at(0.3));
@@ -64,7 +64,7 @@ impl Curve {
             is_straight &= (least / TOLERANCE..MOST_RISE * TOLERANCE).contains(&rise);
             levels.push(levels[levels.len() - 1] + rise.clamp(least, MOST_RISE));
         }
-        let bend = (!is_straight && knots.len() > 2)
+        let bend = (may_bend && !is_straight && knots.len() > 2)
             .then(|| Bend { knots: padded(&knots), levels: padded(&levels) })
             .filter(Bend::is_sound);
         let bent = bend.map(|bend| Self {
@@ -111,7 +111,7 @@ mod tests {
         let mut sample: Vec<_> =
             (0..1000).map(|i| feature(i, rng.sample(StandardNormal))).collect();
         sample.sort_by(f64::total_cmp);
-        Curve::fit(&sample, true).unwrap()
+        Curve::fit(&sample, true, true).unwrap()
     }
 
     #[test]

@@ -311,6 +311,12 @@ impl Part {
         !self.in_bytes && matches!(self.role, Role::Numbers | Role::Image { .. })
     }
 
+    /// Whether this input of a row is one of its pixels, and it is a picture of floats.
+    fn has_pixel(&self, input: usize, stack: usize) -> bool {
+        matches!(self.role, Role::Image { is_picture: true, stays_bytes: false, .. })
+            && (self.start..self.start + stack * self.width()).contains(&input)
+    }
+
     pub(crate) fn stays_bytes(&self) -> bool {
         matches!(self.role, Role::Image { stays_bytes: true, .. })
     }

@@ -27,6 +27,7 @@ pub(crate) enum Role {
         scale: f32,
         /// Pictures and on-off planes do. Other boards become floats, so that they can be standardised.
         stays_bytes: bool,
+        is_picture: bool,
     },
 }
 
@@ -63,9 +64,9 @@ impl Role {
             }
             _ => return Ok(plain),
         };
-        let stays_bytes =
-            leaf.in_bytes && (top == 1 || is_picture && shape[1].min(shape[2]) >= PICTURE_SIDE);
-        Ok(Self::Image { shape, interleaved, scale: 1.0 / top as f32, stays_bytes })
+        let is_picture = is_picture && shape[1].min(shape[2]) >= PICTURE_SIDE;
+        let stays_bytes = leaf.in_bytes && (top == 1 || is_picture);
+        Ok(Self::Image { shape, interleaved, scale: 1.0 / top as f32, stays_bytes, is_picture })
     }
 
     /// Whether it is an image large enough to be a picture.

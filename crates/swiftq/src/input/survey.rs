@@ -85,7 +85,8 @@ impl Survey {
             column += pool.len();
             if self.scaling.gain[start] == 0.0
                 && let Some(new) = pool.clone().map(exact).find(|&new| new != first)
-                && let Some(curve) = Curve::fit(&[first.min(new), first.max(new)], encoder.precise)
+                && let Some(curve) =
+                    Curve::fit(&[first.min(new), first.max(new)], encoder.precise, false)
             {
                 pool.for_each(|input| self.scaling.set(input, curve));
             }
@@ -119,7 +120,11 @@ impl Survey {
             {
                 continuous.push(pool.start);
             }
-            let Some(shared) = Curve::fit(&pooled, encoder.precise) else { continue };
+            // A picture's shades are of one scale, and bending each would cost more than the network.
+            let may_bend =
+                !encoder.parts.iter().any(|part| part.has_pixel(pool.start, encoder.stack));
+            let fit = |sorted: &[f64]| Curve::fit(sorted, encoder.precise, may_bend);
+            let Some(shared) = fit(&pooled) else { continue };
             for (input, column) in pool.zip(columns) {
                 let own = sample[column..].iter().step_by(width);
                 let range =
@@ -127,7 +132,7 @@ impl Survey {
                 let flattened = range[0] < range[1]
                     && shared.apply(range[1]) - shared.apply(range[0]) < FLATTENED;
                 let own = flattened.then(|| sorted(column..column + 1));
-                let curve = own.as_ref().and_then(|own| Curve::fit(own, encoder.precise));
+                let curve = own.as_deref().and_then(fit);
                 let (curve, values) = (curve.unwrap_or(shared), own.as_ref().unwrap_or(&pooled));
                 if distance(&scaling.curve(input), &curve, values) > WORTH_CHANGING {
                     scaling.set(input, curve);

@@ -59,7 +59,7 @@ fn table(s: &mut Settings) {
     s.model = Model::Table;
     // A high rate carries values far at first, and a long low end then averages out their noise.
     (s.learning_rate, s.learning_rate_final_fraction, s.learning_rate_power) = (1.0, 0.002, 3);
-    (s.learning_rate_extended_fraction, s.batch_size) = (0.2, 8);
+    (s.learning_rate_extended_fraction, s.batch_size) = (0.2, 16);
     (s.exploration_fraction, s.exploration_final_eps, s.exploration_max_repeat) = (0.5, 0.1, 100);
 }
 

@@ -115,13 +115,13 @@ impl Case<'_> {
         let steps = self.trainer.state.clock.steps as f64;
         let by_episode =
             self.score(true, |row| row.steps as f64 > (1.0 - STRETCH) * steps).is_some();
-        let stretch = |end: f64| {
+        let stretch = |end: f64, most_epsilon: f64| {
             self.score(by_episode, |row| {
                 let share = row.steps as f64 / steps;
-                end - STRETCH < share && share <= end && row.epsilon <= MOSTLY_GREEDY
+                end - STRETCH < share && share <= end && row.epsilon <= most_epsilon
             })
         };
-        let latest = stretch(1.0)?;
+        let latest = stretch(1.0, MOSTLY_GREEDY)?;
         let random = self.score(by_episode, |row| row.epsilon >= MOSTLY_RANDOM);
         let (greedy, progress) = (
             self.evaluation.filter(|_| by_episode),
@@ -154,7 +154,9 @@ impl Case<'_> {
                 cures,
             });
         }
-        let earlier = stretch(1.0 - STRETCH)?;
+        // Less exploring raises a score too, so only rows that explore about as little as the last count.
+        let most_epsilon = MOSTLY_GREEDY.min(self.rows.last()?.epsilon + 0.05);
+        let earlier = stretch(1.0 - STRETCH, most_epsilon)?;
         let is_rising =
             latest.exceeds(earlier, SURE) && latest.mean - earlier.mean > 0.15 * progress.abs();
         (is_rising && !self.is_at_ceiling())

@@ -122,8 +122,8 @@ impl Trainer {
         state.clock.episodes += u64::from(step.ended());
         state.tally.count_step(lane, step, reward, if stops { 0.0 } else { plan.gamma });
         if plan.normalize_values {
-            let ended = step.ended();
-            self.watch_reward(Earned { lane, reward, length, stops, ended, explored })?;
+            let (steps, ended) = (state.clock.steps, step.ended());
+            self.watch_reward(Earned { lane, reward, steps, length, stops, ended, explored })?;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@
 //! by episode from updating by step. The loop can pause between any two jobs, and does no I/O.
 
 mod average;
+mod census;
 mod collect;
 mod estimate;
 mod rescale;

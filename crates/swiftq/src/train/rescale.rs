@@ -85,7 +85,8 @@ impl Trainer {
     }
 
     /// Changes the unit, and the last layer to match, so that no Q-value changes (as in PopArt, van
-    /// Hasselt et al. 2016). What the optimizer and the priorities remember of errors follows too.
+    /// Hasselt et al. 2016), but for those on the logarithmic part of a stretched scale, which are
+    /// then learned again. What the optimizer and the priorities remember of errors follows too.
     #[cold]
     fn change_unit(&mut self, old: f32, new: f32) -> Result<()> {
         let (Model::Network { architecture, .. }, ratio) = (&self.plan.model, old / new) else {

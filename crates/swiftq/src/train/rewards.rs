@@ -7,22 +7,20 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::census::{Census, ENOUGH, size};
 use crate::head::annuity;
 use crate::memory::Shaping;
-use crate::storage::raw;
 
 /// The rewards whose median is the candidate for the constant.
 const FIRST: usize = 31;
-/// The size of a typical gain or loss is settled once this many of its kind have been seen.
-const ENOUGH: u64 = 256;
+/// Taking off a constant starts a network afresh. That is done only in this many first steps, or
+/// while no more than `FEW` rewards of the whole run have differed from the constant.
+const EARLY: u64 = 2000;
+const FEW: u64 = 16;
 /// A constant is taken off if it is this many times the typical distance from it.
 const WORTH_REMOVING: f32 = 2.0;
 /// The same, where an ending must then pay for it.
 const WORTH_RESHAPING: f32 = 16.0;
-/// A reward is extreme if this many doublings below it hold no other.
-const GAP: usize = 5;
-/// It is also extreme if it is this many doublings above the typical one.
-const SPAN: usize = 10;
 /// The factor by which each update lets extreme rewards count for more: 1,000 in 1,400 updates.
 const WIDENING: f32 = 1.005;
 
@@ -68,7 +66,8 @@ impl Default for Endings {
 pub(super) struct Earned {
     pub(super) lane: usize,
     pub(super) reward: f32,
-    /// The length of its episode so far.
+    /// The steps of the run so far, and of this episode.
+    pub(super) steps: u64,
     pub(super) length: u64,
     /// Whether nothing follows, and whether the episode is over for any reason.
     pub(super) stops: bool,
@@ -100,7 +99,7 @@ impl Rewards {
             news |= self.add_centred(step.reward + ending);
         }
         if news || std::mem::discriminant(&before) != std::mem::discriminant(&self.endings) {
-            self.review(gamma, caps);
+            self.review(step.steps, gamma, caps);
         }
 
         let limit = self.extreme.filter(|_| caps).unwrap_or(f32::MAX);
@@ -124,9 +123,9 @@ impl Rewards {
     }
 
     #[cold]
-    fn review(&mut self, gamma: f32, caps: bool) {
+    fn review(&mut self, steps: u64, gamma: f32, caps: bool) {
         let (constant, extreme) = (self.constant, self.extreme);
-        self.constant = self.choose_constant(gamma);
+        self.constant = self.choose_constant(steps, gamma);
         let census = if self.constant == 0.0 { &self.whole } else { &self.centred };
         (self.extreme, self.freaks) = (census.extreme(), census.freaks());
         let shrank = |now: f32| caps && extreme.is_none_or(|before| now < before);
@@ -137,7 +136,7 @@ impl Rewards {
         }
     }
 
-    fn choose_constant(&self, gamma: f32) -> f32 {
+    fn choose_constant(&self, steps: u64, gamma: f32) -> f32 {
         let Some(spread) = self.centred.typical().map(size) else { return 0.0 };
         let (middle, is_taken) = (self.first[FIRST / 2], self.constant != 0.0);
         let ratio = match self.endings {
@@ -147,9 +146,12 @@ impl Rewards {
             Endings::Unseen(_) | Endings::At(_) => WORTH_REMOVING,
             Endings::Varied => WORTH_RESHAPING,
         };
+        let is_blank = self.endings != Endings::Varied
+            && steps + self.centred.count() <= self.whole.count() + FEW;
+        let may_restart = is_blank || (steps <= EARLY && self.centred.count() <= ENOUGH);
         if is_taken {
             if middle.abs() > ratio / 2.0 * spread { self.constant } else { 0.0 }
-        } else if self.centred.count() <= ENOUGH && middle.abs() > ratio * spread {
+        } else if may_restart && middle.abs() > ratio * spread {
             // Costs stay costs, so that what has not been tried still looks better than what has.
             if middle < 0.0 { middle + spread } else { middle }
         } else {
@@ -172,8 +174,8 @@ impl Rewards {
     /// Lets extreme rewards count for more after an update. A network that met them at full size,
     /// before it could tell where they come, would spread them over every value.
     pub(super) fn widen_reach(&mut self) {
-        let first = self.extreme.map(|size| 8.0 * size);
-        self.reach = self.reach.map(|reach| (reach * WIDENING).min(f32::MAX)).or(first);
+        let widened = self.reach.map_or(0.0, |reach| reach * WIDENING);
+        self.reach = self.extreme.map(|size| widened.max(8.0 * size).min(f32::MAX));
     }
 
     /// What the constant adds to a value, with this share of an episode of fixed length left.
@@ -229,92 +231,16 @@ impl Rewards {
     }
 }
 
-/// Counts of losses and of gains, by the doubling that their size falls in.
-#[derive(Clone, Serialize, Deserialize)]
-struct Census {
-    #[serde(with = "raw")]
-    counts: Vec<[u64; 2]>,
-    totals: [u64; 2],
-    /// The doubling of each kind's lower quartile.
-    quartiles: [Option<usize>; 2],
-}
-
-const DOUBLINGS: usize = 256;
-
-impl Default for Census {
-    fn default() -> Self {
-        Self { counts: vec![[0; 2]; DOUBLINGS], totals: [0; 2], quartiles: [None; 2] }
-    }
-}
-
-/// The top of a doubling.
-fn size(doubling: usize) -> f32 {
-    f32::from_bits((doubling.min(DOUBLINGS - 3) as u32 + 1) << 23)
-}
-
-impl Census {
-    /// Counts a number, and says whether that could change what the census shows.
-    #[inline]
-    fn add(&mut self, number: f32) -> bool {
-        if !number.is_normal() {
-            return false;
+#[test]
+fn a_run_that_was_resumed_with_no_record_of_its_rewards_keeps_their_constant() {
+    let constant = |earlier_steps: u64| {
+        let mut rewards = Rewards::default();
+        for length in 1..100 {
+            let (steps, reward) = (earlier_steps + length, 100.0 + (length % 2) as f32 / 2.0);
+            let (lane, stops, ended, explored) = Default::default();
+            rewards.add(Earned { lane, reward, steps, length, stops, ended, explored }, 0.99, true);
         }
-        let (doubling, kind) = ((number.abs().to_bits() >> 23) as usize, usize::from(number > 0.0));
-        self.counts[doubling][kind] += 1;
-        self.totals[kind] += 1;
-        let is_early = self.totals[kind] <= ENOUGH;
-        if is_early {
-            let mut below = 0;
-            self.quartiles[kind] = self.counts.iter().position(|counts| {
-                below += counts[kind];
-                4 * below >= self.totals[kind]
-            });
-        }
-        is_early || self.counts[doubling][kind] <= 2
-    }
-
-    fn count(&self) -> u64 {
-        self.totals[0] + self.totals[1]
-    }
-
-    /// The doubling of a typical gain or loss, whichever is the smaller.
-    fn typical(&self) -> Option<usize> {
-        self.quartiles.into_iter().flatten().min()
-    }
-
-    /// The doublings that hold a number, from the typical one up.
-    fn occupied(&self) -> impl DoubleEndedIterator<Item = usize> {
-        (self.typical().unwrap_or(DOUBLINGS)..DOUBLINGS).filter(|&at| self.counts[at] != [0; 2])
-    }
-
-    /// The size above which numbers are extreme, if any are.
-    fn extreme(&self) -> Option<f32> {
-        let typical = self.typical()?;
-        let mut top = typical;
-        for doubling in self.occupied() {
-            if doubling > top + GAP || doubling > typical + SPAN {
-                return Some(size(top));
-            }
-            top = doubling;
-        }
-        None
-    }
-
-    /// For each kind, the size that its largest number is cut to, if that is a freak: far above
-    /// all others, and seen once. One sighting cannot tell how often it comes, and so what it is
-    /// worth. It is still large enough to be sought or shunned, and a second restores it.
-    fn freaks(&self) -> [Option<f32>; 2] {
-        [0, 1].map(|kind| {
-            let mut own = self.occupied().rev().filter(|&at| self.counts[at][kind] > 0);
-            let largest = own.next().filter(|&at| self.counts[at][kind] == 1)?;
-            let allowed = own.next().map_or(0.0, size).max(self.extreme()?) * (1 << GAP) as f32;
-            (size(largest) > allowed).then_some(allowed)
-        })
-    }
-
-    fn is_sound(&self) -> bool {
-        self.counts.len() == DOUBLINGS
-            && self.counts.iter().flatten().chain(&self.totals).all(|&count| count < 1 << 52)
-            && self.quartiles.iter().flatten().all(|&doubling| doubling < DOUBLINGS)
-    }
+        rewards.constant()
+    };
+    assert_eq!([constant(0), constant(50_000)], [100.5, 0.0]);
 }

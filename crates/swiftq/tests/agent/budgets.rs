@@ -41,6 +41,19 @@ fn a_run_with_no_budget_goes_on_until_it_stops_improving() {
 }
 
 #[test]
+fn steps_added_after_a_run_has_ended_are_not_checked() {
+    let mut agent = finished("grid3x3", "");
+    agent.learn(200_000).unwrap();
+    assert_eq!((agent.steps(), agent.settings().steps), (250_000, 50_000));
+}
+
+#[test]
+fn a_time_too_short_for_the_warm_up_is_refused() {
+    let mut agent = Agent::new("cartpole", &options("minutes=0.002 learning_starts=900k")).unwrap();
+    assert!(agent.learn_to_end().unwrap_err().to_string().contains("raise `minutes`"));
+}
+
+#[test]
 fn a_search_that_finds_nothing_ends() {
     let silent = Scripted::new(|_, _, _| Step::new(0.0, false)).cut_at(10);
     assert_eq!(finished(silent.clone(), "steps=1000 extend_to=1M").steps(), 8000);

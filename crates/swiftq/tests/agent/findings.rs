@@ -102,7 +102,7 @@ fn a_goal_that_was_not_found_needs_more_steps_or_longer_random_actions() {
 
 #[test]
 fn play_no_better_than_random_is_mended_by_each_of_its_cures() {
-    let slow = "learning_rate=1e-5 gamma=0";
+    let slow = "gamma=0 train_freq=2000";
     let cases = [
         (
             Cure::LowerLearningRate,
@@ -120,13 +120,7 @@ fn play_no_better_than_random_is_mended_by_each_of_its_cures() {
             "preset=dqn normalize_observations=true",
             5000,
         ),
-        (
-            Cure::MoreSteps,
-            coins(0, 0.0, 0.0, 0.0),
-            &format!("{slow} train_freq=2000"),
-            &format!("{slow} train_freq=2000"),
-            400_000,
-        ),
+        (Cure::MoreSteps, coins(0, 0.0, 0.0, 0.0), slow, slow, 400_000),
     ];
     for (cure, env, before, after, steps) in cases {
         let findings = trained(env.clone(), before, 5000).findings();

@@ -261,3 +261,21 @@ fn instalments_change_nothing() {
         }
     }
 }
+
+#[test]
+fn a_small_bonus_that_first_comes_late_does_not_undo_what_was_learned() {
+    let quiz = Quiz::network().paying(|answer, _| {
+        let bonus = 0.02 * f64::from(answer.steps >= STEPS - 20 && answer.steps % 2 == 0);
+        Step::new(1.0 + bonus, answer.score == 0.0)
+    });
+    quiz.assert_learned("a late bonus");
+}
+
+#[test]
+fn rewards_that_fade_to_nothing_are_learned_as_the_large_ones_alone() {
+    let quiz = Quiz::network().paying(|answer, rng| {
+        Step::new(answer.score + (-rng.random_range(3.0..80.0f64)).exp(), true)
+    });
+    let agent = quiz.clone().assert_learned("a fading tail");
+    assert_near(agent.q_values(&quiz.observation(0)).unwrap()[0], 1.0, 0.05);
+}

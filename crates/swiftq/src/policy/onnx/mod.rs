@@ -129,7 +129,13 @@ impl Export<'_> {
                 return g.op_with("Cast", &[&hot], [int("to", FLOAT.into())]);
             }
             Role::Numbers => raw.into(),
-            Role::Image { shape: [channels, height, width], interleaved, scale, stays_bytes } => {
+            Role::Image {
+                shape: [channels, height, width],
+                interleaved,
+                scale,
+                stays_bytes,
+                ..
+            } => {
                 let pixels =
                     g.reshape(raw, &[stack * channels / interleaved, height * width, interleaved]);
                 let planes = g.op_with("Transpose", &[&pixels], [ints("perm", &[0, 1, 3, 2])]);
