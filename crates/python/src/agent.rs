@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple, PyType};
-use swiftq::run::Finding;
+use swiftq::monitor::Finding;
 use swiftq::{Checkpoint, Error, Options, Step};
 
 use crate::convert::{self, Actions, Codec};

@@ -12,7 +12,7 @@ use pyo3::types::PyString;
 use swiftq::Error;
 use swiftq::cli::{self, Files, Host, Origin};
 use swiftq::env::EnvSource;
-use swiftq::run::Interrupt;
+use swiftq::monitor::Interrupt;
 
 use crate::error::Failure;
 use crate::gym::Environment;

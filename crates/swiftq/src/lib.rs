@@ -18,33 +18,21 @@
 mod actor;
 mod agent;
 mod capacity;
-#[cfg(feature = "cli")]
-pub mod cli;
 mod clock;
 #[cfg(feature = "cli")]
-pub mod compare;
+mod command;
 pub mod env;
 mod error;
-#[cfg(feature = "cli")]
-pub mod folder;
+mod file_io;
 mod head;
-#[cfg(feature = "cli")]
-mod host;
 mod input;
-#[cfg(feature = "cli")]
-mod lesson;
 mod memory;
+pub mod monitor;
 pub mod options;
 mod policy;
 mod q;
 mod random;
-#[cfg(feature = "cli")]
-pub mod recording;
-#[cfg(feature = "cli")]
-pub mod report;
-pub mod run;
 pub mod stats;
-mod storage;
 mod target;
 mod train;
 
@@ -53,10 +41,12 @@ mod train;
 struct RustGuide;
 
 pub use agent::{Agent, Checkpoint, Event};
+#[cfg(feature = "cli")]
+pub use command::{cli, compare, folder, recording, report};
 pub use env::{Env, Obs, Observation, Space, Step};
 pub use error::{EnvError, Error, Result};
+pub use monitor::{Evaluation, Evaluator};
 pub use options::Options;
 pub use policy::{Player, Policy, Protocol};
 pub use q::adapters;
 pub use random::Rng;
-pub use run::{Evaluation, Evaluator};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use signal_hook::{consts, flag};
 use swiftq::Error;
 use swiftq::cli::{self, Host};
-use swiftq::run::Interrupt;
+use swiftq::monitor::Interrupt;
 
 struct Terminal;
 

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Agent, Event};
 use crate::env::{LaneStep, Obs};
 use crate::error::refuse;
+use crate::monitor::{Cure, Evaluator, Finding, Score};
 use crate::options::plan::Plan;
 use crate::options::{Budget, Experience, Pictures};
 use crate::random::Stream;
-use crate::run::{Cure, Evaluator, Finding, Score};
 use crate::{Options, Result, input};
 
 /// The share of a budget of time that goes on measuring the speed, and the most that may.

@@ -11,9 +11,9 @@ use serde_bytes::ByteBuf;
 use super::{Agent, RunHistory};
 use crate::env::{EnvSource, EnvSpec, IntoEnvSource};
 use crate::error::refuse;
+use crate::file_io::{self, raw};
 use crate::options::Settings;
 use crate::options::plan::Plan;
-use crate::storage::{self, raw};
 use crate::train::{Scales, State};
 use crate::{Error, Options, Policy, Result, capacity};
 
@@ -54,7 +54,7 @@ impl Agent {
     /// the previous checkpoint or this one, whole.
     pub fn checkpoint(&self, dir: impl AsRef<Path>) -> Result<()> {
         let (env, body) = (self.recorded_env()?, self.body()?);
-        storage::replace(&dir.as_ref().join(Checkpoint::FILE_NAME), |file| {
+        file_io::replace(&dir.as_ref().join(Checkpoint::FILE_NAME), |file| {
             self.write(&env, &body, file)
         })
     }
@@ -161,7 +161,7 @@ impl Checkpoint {
                 path.display()
             );
         };
-        let (reader, length) = storage::open(&file)?;
+        let (reader, length) = file_io::open(&file)?;
         capacity::require(
             length as f64,
             &format!("the checkpoint {}", file.display()),
@@ -277,7 +277,7 @@ fn verify(source: &mut dyn Source, length: u64) -> io::Result<Result<()>> {
     if !MAGIC.starts_with(&prefix[..prefix.len().min(MAGIC.len())]) {
         let reason =
             "this is not a checkpoint, or its start is damaged; a policy alone cannot be resumed";
-        return Ok(storage::refuse_pickle(&prefix).and(Err(Error::Input(reason.into()))));
+        return Ok(file_io::refuse_pickle(&prefix).and(Err(Error::Input(reason.into()))));
     } else if length < PREFIX + SUFFIX {
         return refuse("the checkpoint is empty or cut short; copy it again");
     }
@@ -292,7 +292,7 @@ fn verify(source: &mut dyn Source, length: u64) -> io::Result<Result<()>> {
     io::copy(&mut source.take(length - 4), &mut summed)?;
     source.seek(SeekFrom::Start(PREFIX))?;
     let intact = suffix[8..] == summed.crc.finalize().to_le_bytes();
-    Ok(storage::check_seal(
+    Ok(file_io::check_seal(
         "checkpoint",
         bytemuck::pod_read_unaligned(&prefix[MAGIC.len()..]),
         VERSION,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Agent;
 use crate::Result;
 use crate::env::{EnvSource, EnvSpec, IntoEnvSource};
-use crate::run::{Evaluation, Evaluator, STEP_CAP, Score};
+use crate::monitor::{Evaluation, Evaluator, STEP_CAP, Score};
 
 #[derive(Default)]
 pub(super) struct Evaluating {

@@ -19,11 +19,11 @@ use crate::env::{
     AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Obs, Purpose, Request, Space,
 };
 use crate::error::refuse;
+use crate::monitor::{self, Finding, Interrupt, Log, Metrics, Pacer};
 use crate::options::plan::{Model, Plan};
 use crate::options::{Budget, Settings};
 use crate::policy::{Description, Protocol};
 use crate::random::Stream;
-use crate::run::{self, Finding, Interrupt, Log, Metrics, Pacer};
 use crate::train::Trainer;
 use crate::{Error, Options, Policy, Result, head};
 
@@ -456,7 +456,7 @@ impl Agent {
     pub fn findings(&self) -> Vec<Finding> {
         let (trainer, env, settings) = (&self.trainer, &self.spec, &self.settings);
         let (rows, evaluation) = (self.metrics(), self.current_score());
-        let mut findings = run::Case { trainer, env, settings, rows, evaluation }.findings();
+        let mut findings = monitor::Case { trainer, env, settings, rows, evaluation }.findings();
         findings
             .extend(self.history.episodes_closed_at.map(|step| Finding::EpisodesClosed { step }));
         findings

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::storage::raw;
+use crate::file_io::raw;
 
 /// The points that describe a [`Bend`].
 pub(crate) const KNOTS: usize = 16;

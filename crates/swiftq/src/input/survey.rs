@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::curve::Curve;
 use super::{Encoder, Role, Scaling};
 use crate::Rng;
-use crate::storage::raw;
+use crate::file_io::raw;
 
 /// The rows in the sample: fewer where they are wide, so that it has about `NUMBERS` in all.
 const ROWS: std::ops::RangeInclusive<usize> = 64..=1024;

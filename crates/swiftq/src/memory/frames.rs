@@ -10,7 +10,7 @@ use std::ops::Range;
 use lz4_flex::block;
 use serde::{Deserialize, Serialize};
 
-use crate::storage::raw;
+use crate::file_io::raw;
 
 /// Below this size a frame costs more to decompress than it saves.
 pub(super) fn worth_compressing(bytes: usize) -> bool {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::frames::Frames;
 use super::{Minibatch, Record, Shape, Shaping, Transition};
 use crate::env::{Obs, Observation};
-use crate::storage::raw;
+use crate::file_io::raw;
 
 pub(super) const SLOT_BYTES: usize = size_of::<Slot>();
 /// A large array grows by one part in this many. Doubling could take twice the address space needed.

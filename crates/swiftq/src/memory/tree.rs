@@ -3,7 +3,7 @@
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::storage::raw;
+use crate::file_io::raw;
 
 /// The children of a node, which make one vector.
 const FAN: usize = 16;

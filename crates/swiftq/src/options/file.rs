@@ -10,7 +10,7 @@ use super::resolve::Situation;
 use super::{Options, SCHEMA, Settings, canonical, foreign};
 use crate::env::EnvSpec;
 use crate::error::refuse;
-use crate::{Error, Result, storage};
+use crate::{Error, Result, file_io};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -18,7 +18,7 @@ impl Options {
     /// Reads a config file: options by name, and optionally `env`, `map` and `preset`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = String::from_utf8(storage::read(path, MAX_BYTES)?)
+        let text = String::from_utf8(file_io::read(path, MAX_BYTES)?)
             .map_err(|_| Error::Input("it is not UTF-8 text; save it as UTF-8".into()));
         text.and_then(|text| Self::parse(&text)).map_err(|error| error.in_file(path))
     }

@@ -11,7 +11,7 @@ use swiftq_nn::{Layer, Tensor};
 use super::{Description, Policy};
 use crate::error::refuse;
 use crate::input::{Bend, Encoder, Encoding, KNOTS, Scaling};
-use crate::{Error, Result, capacity, storage};
+use crate::{Error, Result, capacity, file_io};
 
 const VERSION: u32 = 2;
 /// The one metadata key. With several, their order would vary from run to run.
@@ -26,20 +26,20 @@ impl Policy {
 
     /// Writes it to a file. A kill at any moment leaves the old file or the new one, whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        storage::replace(path.as_ref(), |file| file.write_all(&self.to_bytes()))
+        file_io::replace(path.as_ref(), |file| file.write_all(&self.to_bytes()))
     }
 
     /// Reads a policy file, or the final policy of a run folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let path = &if path.is_dir() { path.join(Self::FILE_NAME) } else { path.to_owned() };
-        let length = storage::open(path)?.1;
+        let length = file_io::open(path)?.1;
         capacity::require(
             3.0 * length as f64,
             &format!("loading {}", path.display()),
             "is it a policy file?",
         )?;
-        Self::from_bytes(&storage::read(path, MAX_BYTES)?).map_err(|error| error.in_file(path))
+        Self::from_bytes(&file_io::read(path, MAX_BYTES)?).map_err(|error| error.in_file(path))
     }
 
     /// The content of its file.
@@ -179,7 +179,7 @@ fn read_description(bytes: &[u8]) -> Result<Description> {
             refuse!("the policy file is empty or cut short; copy it again")
         }
         Err(_) => {
-            storage::refuse_pickle(bytes)?;
+            file_io::refuse_pickle(bytes)?;
             refuse!(
                 "this is not a policy file, or its start is damaged; give a run folder or its policy.safetensors"
             )
@@ -194,7 +194,7 @@ fn read_description(bytes: &[u8]) -> Result<Description> {
     }
     let header = header.map_or("", String::as_str);
     let version = serde_json::from_str::<Version>(header).map_or(VERSION, |header| header.version);
-    storage::check_seal("policy file", version, VERSION, intact)?;
+    file_io::check_seal("policy file", version, VERSION, intact)?;
     Ok(serde_json::from_str::<Header>(header).map_err(|error| damaged(&error))?.policy)
 }
 

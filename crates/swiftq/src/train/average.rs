@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::storage::raw;
+use crate::file_io::raw;
 
 /// The fewest steps between looks at the weights.
 const SHORTEST_INTERVAL: u64 = 128;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::storage::raw;
+use crate::file_io::raw;
 
 /// The size of a typical gain or loss is settled once this many of its kind have been seen.
 pub(super) const ENOUGH: u64 = 256;

@@ -10,8 +10,8 @@ use swiftq_nn::Part;
 
 use super::Trainer;
 use crate::Result;
+use crate::file_io::raw;
 use crate::options::plan::Model;
-use crate::storage::raw;
 
 /// The updates between pulls.
 const INTERVAL: u64 = 32;

@@ -2,7 +2,7 @@
 
 use rand::{RngExt, SeedableRng};
 use swiftq::env::IntoEnvSource;
-use swiftq::run::Finding;
+use swiftq::monitor::Finding;
 use swiftq::{Agent, Checkpoint, Options, Policy, Rng, Step};
 
 use crate::combinations::{random_agent, random_env};

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rand::RngExt;
-use swiftq::run::{Cure, Finding};
+use swiftq::monitor::{Cure, Finding};
 use swiftq::{Agent, Rng, Space, Step};
 
 use crate::scripted::{Scripted, open_map, trained};

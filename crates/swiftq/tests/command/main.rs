@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use swiftq::folder::Record;
-use swiftq::run::Metrics;
+use swiftq::monitor::Metrics;
 
 const SWIFTQ: &str = env!("CARGO_BIN_EXE_swiftq");
 /// A network that takes a moment to train.

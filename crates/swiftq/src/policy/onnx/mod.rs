@@ -14,7 +14,7 @@ use crate::env::{Element, Space};
 use crate::error::refuse;
 use crate::head::{Kind, stretch};
 use crate::input::{Part, Role};
-use crate::{Result, storage};
+use crate::{Result, file_io};
 
 /// A protobuf message holds 2 GiB.
 const MAX_PARAMETERS: usize = 1 << 28;
@@ -48,7 +48,7 @@ impl Policy {
         let bytes = export
             .graph
             .into_model(format!("A greedy policy. Its Q-values are in units of {units}."));
-        storage::replace(path.as_ref(), |file| file.write_all(&bytes))
+        file_io::replace(path.as_ref(), |file| file.write_all(&bytes))
     }
 }
 
