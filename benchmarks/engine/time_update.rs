@@ -9,7 +9,7 @@ use std::time::Instant;
 use clap::Parser;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
-use swiftq_nn::{Architecture, Batch, Init, Inputs, Learner, Optimizer, Outputs, Training};
+use swiftq_nn::{Architecture, Batch, Graph, Init, Inputs, Learner, Optimizer, Outputs, Training};
 
 const FRAME: usize = 84 * 84;
 const RATE: f32 = 1e-4;
@@ -42,11 +42,11 @@ struct Transitions {
 }
 
 impl Transitions {
-    fn draw(architecture: &Architecture, rows: usize, frames: &[u8], rng: &mut Rng) -> Self {
-        let floats = [(); 2]
-            .map(|()| (0..rows * architecture.input_floats()).map(|_| rng.random()).collect());
+    fn draw(graph: &Graph, rows: usize, frames: &[u8], rng: &mut Rng) -> Self {
+        let floats =
+            [(); 2].map(|()| (0..rows * graph.input_floats()).map(|_| rng.random()).collect());
         let bytes = if frames.is_empty() {
-            [(); 2].map(|()| (0..rows * architecture.input_bytes()).map(|_| rng.random()).collect())
+            [(); 2].map(|()| (0..rows * graph.input_bytes()).map(|_| rng.random()).collect())
         } else {
             let starts: Vec<_> =
                 (0..rows).map(|_| rng.random_range(0..frames.len() / FRAME - 4)).collect();
@@ -55,7 +55,7 @@ impl Transitions {
                 starts.iter().flat_map(|start| stack(start + later)).copied().collect()
             })
         };
-        let actions = (0..rows).map(|_| rng.random_range(0..architecture.output_width())).collect();
+        let actions = (0..rows).map(|_| rng.random_range(0..graph.output_width())).collect();
         Self { floats, bytes, actions, rewards: (0..rows).map(|_| rng.random()).collect() }
     }
 
@@ -109,25 +109,25 @@ fn main() -> Result<(), Box<dyn Error>> {
     let arguments = Arguments::parse();
     let architecture: Architecture = serde_json::from_str(&arguments.architecture)?;
     architecture.check()?;
+    let graph = architecture.graph();
     let frames = arguments.frames.as_ref().map(std::fs::read).transpose()?;
-    let fits =
-        |frames: &Vec<u8>| frames.len() >= 5 * FRAME && architecture.input_bytes() == 4 * FRAME;
+    let fits = |frames: &Vec<u8>| frames.len() >= 5 * FRAME && graph.input_bytes() == 4 * FRAME;
     if !frames.as_ref().is_none_or(fits) {
         return Err("--frames needs a network for four frames, and a file of five or more".into());
     }
     let (frames, rng) = (frames.unwrap_or_default(), &mut Rng::seed_from_u64(0));
-    let parameters = architecture.initialise(Init::FanIn, rng);
+    let parameters = graph.initialise(Init::FanIn, rng);
     let Arguments { max_grad_norm, threads, .. } = arguments;
     let optimizer = Optimizer::Adam { epsilon: 1e-8 };
     let training = Training { optimizer, max_grad_norm, target: true, noise_seed: 0, threads };
     let [batches, singles]: [Vec<_>; 2] = [(32, arguments.batch), (256, 1)].map(|(count, rows)| {
-        (0..count).map(|_| Transitions::draw(&architecture, rows.into(), &frames, rng)).collect()
+        (0..count).map(|_| Transitions::draw(&graph, rows.into(), &frames, rng)).collect()
     });
-    let mut out = vec![0.0; architecture.output_width()];
+    let mut out = vec![0.0; graph.output_width()];
 
     #[cfg(feature = "gpu")]
     if arguments.gpu {
-        let mut learner = swiftq_gpu::Learner::new(&architecture, training, &parameters)?;
+        let mut learner = swiftq_gpu::Learner::new(&graph, training, &parameters)?;
         let update = time(2.0, &batches, |sample| {
             let norm =
                 learner.fit(sample.batch(), RATE, &mut |out, slope| sample.huber(out, slope));
@@ -140,7 +140,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         report(&format!("{}{software}", learner.adapter().name), update, forward);
         return Ok(());
     }
-    let mut learner = Learner::new(&architecture, training, &parameters);
+    let mut learner = Learner::new(&graph, training, &parameters);
     let update = time(2.0, &batches, |sample| {
         let norm = learner.fit(sample.batch(), RATE, &mut |out, slope| sample.huber(out, slope));
         norm.expect("the network diverged");

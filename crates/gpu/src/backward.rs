@@ -1,13 +1,13 @@
-//! The jobs of a backward pass, and the optimizer's step after it.
+//! The dispatches of a backward pass, and the optimizer's step after it.
 
 use wgpu::{Buffer, BufferUsages};
 
 use crate::Error;
-use crate::kernel::{Job, Shader, THREADS, shader};
-use crate::layout::Layer;
-use crate::plan::{Planner, Role};
+use crate::kernel::{Dispatch, Shader, THREADS, shader};
+use crate::layout::DeviceLayer;
+use crate::passes::{Contents, PassBuilder};
 use crate::state::MOST_GROUPS;
-use crate::tiling::{Product, Tiling};
+use crate::tiling::{ProductKind, Tiling};
 
 /// How the sum over a batch is divided for one layer's weight gradient. The first split goes to
 /// the layer's own place in the gradient, and the others to spare room after the parameters.
@@ -17,108 +17,109 @@ struct Splits {
     spare: usize,
 }
 
-impl Planner<'_> {
-    pub fn backward(&mut self) -> Result<Vec<Job>, Error> {
+impl PassBuilder<'_> {
+    pub fn backward(&mut self) -> Result<Vec<Dispatch>, Error> {
         let layers = &self.layout.layers;
         let (mut splits, mut end) = (Vec::new(), self.layout.parameters());
         for layer in layers {
             let shape = [layer.taps() + 1, layer.output.quads, self.positions(layer).div_ceil(4)];
-            let tiling = Tiling::choose(Product::WeightGradient, shape);
+            let tiling = Tiling::choose(ProductKind::WeightGradient, shape);
             splits.push(Splits { tiling, spare: end });
             end += (tiling.splits - 1) * layer.quads();
         }
         let gradient = self.gpu.buffer("gradients", end, BufferUsages::empty())?;
 
-        let mut jobs = Vec::new();
+        let mut dispatches = Vec::new();
         for (i, (layer, &splits)) in layers.iter().zip(&splits).enumerate().rev() {
-            let mut deltas = self.array(Role::Deltas, layer.output)?;
+            let mut deltas = self.array(Contents::Deltas, layer.output)?;
             if layer.tensors.norm.is_some() {
-                jobs.push(self.norm(layer, true)?);
-                jobs.push(self.norm_gradient(layer, splits, &gradient)?);
-                deltas = self.array(Role::SumDeltas, layer.output)?;
+                dispatches.push(self.norm(layer, true)?);
+                dispatches.push(self.norm_gradient(layer, splits, &gradient)?);
+                deltas = self.array(Contents::SumDeltas, layer.output)?;
             }
-            // In this order the second job needs no barrier, and the two run side by side.
-            jobs.push(self.weight_gradient(layer, splits, &deltas, &gradient)?);
-            if layers.iter().any(|earlier| earlier.output.array == layer.input.array) {
-                let same_input = |later: &Layer| {
+            // In this order the second dispatch needs no barrier, and the two run side by side.
+            dispatches.push(self.weight_gradient(layer, splits, &deltas, &gradient)?);
+            if layer.input_learns {
+                let same_input = |later: &DeviceLayer| {
                     (later.input.array, later.input.offset)
                         == (layer.input.array, layer.input.offset)
                 };
                 let accumulate = layers[i + 1..].iter().any(same_input);
-                jobs.push(self.input_gradient(layer, &deltas, accumulate)?);
+                dispatches.push(self.input_gradient(layer, &deltas, accumulate)?);
             }
         }
-        jobs.push(self.gather(&splits, &gradient)?);
-        jobs.push(self.state.step(self.layout, &gradient));
-        Ok(jobs)
+        dispatches.push(self.gather(&splits, &gradient)?);
+        dispatches.push(self.state.step(self.layout, &gradient));
+        Ok(dispatches)
     }
 
-    fn positions(&self, layer: &Layer) -> usize {
+    fn positions(&self, layer: &DeviceLayer) -> usize {
         self.capacity.learned * layer.output.area()
     }
 
     fn weight_gradient(
         &mut self,
-        layer: &Layer,
+        layer: &DeviceLayer,
         Splits { tiling, spare }: Splits,
         deltas: &Buffer,
         gradient: &Buffer,
-    ) -> Result<Job, Error> {
+    ) -> Result<Dispatch, Error> {
         let shader = (self.layout.shader(layer))
             .constant("SPARE", spare)
-            .reads("inputs", &self.array(Role::Values, layer.input)?)
+            .reads("inputs", &self.array(Contents::Values, layer.input)?)
             .reads("deltas", deltas)
             .writes("gradient", gradient)
             .code(shader!("weight_gradient"));
         let extent = [layer.taps() + 1, tiling.splits];
-        Ok(tiling.job(shader, layer.output.quads, move |_| extent))
+        Ok(tiling.dispatch(shader, layer.output.quads, move |_| extent))
     }
 
     fn norm_gradient(
         &mut self,
-        layer: &Layer,
+        layer: &DeviceLayer,
         Splits { tiling: Tiling { splits, .. }, spare }: Splits,
         gradient: &Buffer,
-    ) -> Result<Job, Error> {
+    ) -> Result<Dispatch, Error> {
         let shader = (self.layout.shader(layer))
             .constant("SPARE", spare)
-            .reads("normalised", &self.array(Role::Sums, layer.output)?)
-            .reads("deltas", &self.array(Role::Deltas, layer.output)?)
+            .reads("normalised", &self.array(Contents::Sums, layer.output)?)
+            .reads("deltas", &self.array(Contents::Deltas, layer.output)?)
             .writes("gradient", gradient)
             .code(shader!("norm_gradient"));
         let shape = [1, layer.output.quads, self.positions(layer).div_ceil(2 * splits)];
-        let tiling = Tiling { splits, ..Tiling::choose(Product::Forward, shape) };
-        Ok(tiling.job(shader, layer.output.quads, move |_| [1, splits]))
+        let tiling = Tiling { splits, ..Tiling::choose(ProductKind::Forward, shape) };
+        Ok(tiling.dispatch(shader, layer.output.quads, move |_| [1, splits]))
     }
 
     fn input_gradient(
         &mut self,
-        layer: &Layer,
+        layer: &DeviceLayer,
         deltas: &Buffer,
         accumulate: bool,
-    ) -> Result<Job, Error> {
-        let Layer { input, output, kernel, stride, padding, .. } = *layer;
+    ) -> Result<Dispatch, Error> {
+        let DeviceLayer { input, output, kernel, stride, padding, .. } = *layer;
         let cells = [0, 1].map(|axis| (input.size[axis] + padding[axis]).div_ceil(stride[axis]));
         let reach = [0, 1].map(|axis| kernel[axis].div_ceil(stride[axis]));
         let shader = (self.with_weights(layer))
             .constant("CELLS", cells)
             .constant("REACH", reach)
+            .constant("GATED", layer.gated)
             .constant("ACCUMULATE", accumulate)
-            .reads("inputs", &self.array(Role::Values, input)?)
+            .reads("inputs", &self.array(Contents::Values, input)?)
             .reads("deltas", deltas)
-            .writes("input_deltas", &self.array(Role::Deltas, input)?)
+            .writes("input_deltas", &self.array(Contents::Deltas, input)?)
             .code(shader!("input_gradient"));
         let height = move |rows: usize| (rows * cells[0] * cells[1]).div_ceil(4);
         let width = stride[0] * stride[1] * input.quads;
         let shape = [height(self.capacity.learned), width, reach[0] * reach[1] * output.quads];
-        let tiling = Tiling::choose(Product::InputGradient, shape);
-        Ok(tiling.job(shader, width, move |rows| [height(rows.learned), 1]))
+        let tiling = Tiling::choose(ProductKind::InputGradient, shape);
+        Ok(tiling.dispatch(shader, width, move |rows| [height(rows.learned), 1]))
     }
 
-    fn gather(&self, splits: &[Splits], gradient: &Buffer) -> Result<Job, Error> {
-        // `Layer` in `shaders/gather.wgsl`.
-        let describe = |(layer, splits): (&Layer, &Splits)| {
-            let (noisy, shared_bias) = (layer.tensors.sigma.is_some(), layer.shares_bias());
+    fn gather(&self, splits: &[Splits], gradient: &Buffer) -> Result<Dispatch, Error> {
+        // `DeviceLayer` in `shaders/gather.wgsl`.
+        let describe = |(layer, splits): (&DeviceLayer, &Splits)| {
+            let (noisy, shared_bias) = (layer.tensors.sigma.is_some(), layer.tensors.shares_bias());
             [
                 [
                     layer.start,

@@ -1,30 +1,30 @@
-//! The jobs of a forward pass. Online and target rows go through each layer together.
+//! The dispatches of a forward pass. Online and target rows go through each layer together.
 
-use swiftq_nn::Pixels;
+use swiftq_nn::{Activation, Pixels};
 use wgpu::Buffer;
 
 use crate::Error;
-use crate::kernel::{Job, Shader, THREADS, shader};
-use crate::layout::{Input, Layer};
-use crate::plan::{Planner, Role};
-use crate::tiling::{Product, Tiling};
+use crate::kernel::{Dispatch, Shader, THREADS, shader};
+use crate::layout::{DeviceLayer, Input};
+use crate::passes::{Contents, PassBuilder};
+use crate::tiling::{ProductKind, Tiling};
 
-impl Planner<'_> {
-    pub fn forward(&mut self, upload: &Buffer) -> Result<Vec<Job>, Error> {
-        let mut jobs = Vec::new();
+impl PassBuilder<'_> {
+    pub fn forward(&mut self, upload: &Buffer) -> Result<Vec<Dispatch>, Error> {
+        let mut dispatches = Vec::new();
         for input in &self.layout.inputs {
-            jobs.push(self.unpack(input, upload)?);
+            dispatches.push(self.unpack(input, upload)?);
         }
         for layer in &self.layout.layers {
-            jobs.push(self.product(layer)?);
+            dispatches.push(self.product(layer)?);
             if layer.tensors.norm.is_some() {
-                jobs.push(self.norm(layer, false)?);
+                dispatches.push(self.norm(layer, false)?);
             }
         }
-        Ok(jobs)
+        Ok(dispatches)
     }
 
-    fn unpack(&mut self, input: &Input, upload: &Buffer) -> Result<Job, Error> {
+    fn unpack(&mut self, input: &Input, upload: &Buffer) -> Result<Dispatch, Error> {
         let quads = input.view.area() * input.view.quads;
         let shader = Shader::new()
             .constant("THREADS", THREADS)
@@ -36,53 +36,54 @@ impl Planner<'_> {
             .constant("ROW_FLOATS", self.layout.row_floats)
             .constant("ROW_BYTES", self.layout.row_bytes)
             .binds("upload", "u32", upload, true)
-            .writes("outputs", &self.array(Role::Values, input.view)?)
+            .writes("outputs", &self.array(Contents::Values, input.view)?)
             .code(shader!("unpack"));
         Ok(shader.over(move |rows| [(rows.total * quads).div_ceil(THREADS), 1]))
     }
 
     /// The start of a shader that reads `layer`'s weights.
-    pub fn with_weights(&self, layer: &Layer) -> Shader {
+    pub fn with_weights(&self, layer: &DeviceLayer) -> Shader {
         (self.layout.shader(layer))
             .reads("parameters", &self.state.parameters)
             .reads("noise", &self.state.noise)
             .code(shader!("weights"))
     }
 
-    fn product(&mut self, layer: &Layer) -> Result<Job, Error> {
+    fn product(&mut self, layer: &DeviceLayer) -> Result<Dispatch, Error> {
         let normed = layer.tensors.norm.is_some();
-        let outputs = self.array(if normed { Role::Sums } else { Role::Values }, layer.output)?;
+        let outputs =
+            self.array(if normed { Contents::Sums } else { Contents::Values }, layer.output)?;
         let shader = (self.with_weights(layer))
-            .constant("RELU", !normed && !layer.is_output)
-            .constant("SHARED_BIAS", layer.shares_bias())
-            .reads("inputs", &self.array(Role::Values, layer.input)?)
+            .constant("RELU", layer.activation == Activation::Relu)
+            .constant("SHARED_BIAS", layer.tensors.shares_bias())
+            .reads("inputs", &self.array(Contents::Values, layer.input)?)
             .writes("outputs", &outputs)
             .code(shader!("forward"));
         let (area, width) = (layer.output.area(), layer.output.quads);
         let shape = [(self.capacity.total * area).div_ceil(4), width, layer.taps()];
-        Ok(Tiling::choose(Product::Forward, shape).job(shader, width, move |rows| {
+        Ok(Tiling::choose(ProductKind::Forward, shape).dispatch(shader, width, move |rows| {
             let target = rows.total - rows.online;
             [(rows.online.max(target) * area).div_ceil(4), if target == 0 { 1 } else { 2 }]
         }))
     }
 
-    pub fn norm(&mut self, layer: &Layer, backward: bool) -> Result<Job, Error> {
+    pub fn norm(&mut self, layer: &DeviceLayer, backward: bool) -> Result<Dispatch, Error> {
         let (view, team) = (layer.output, layer.output.quads.next_power_of_two().min(THREADS));
         let (deltas, outputs) = if backward {
-            (self.array(Role::Deltas, view)?, self.array(Role::SumDeltas, view)?)
+            (self.array(Contents::Deltas, view)?, self.array(Contents::SumDeltas, view)?)
         } else {
             // Going forwards, any buffer can stand for the deltas, which are not read.
-            (self.state.noise.clone(), self.array(Role::Values, view)?)
+            (self.state.noise.clone(), self.array(Contents::Values, view)?)
         };
         let shader = (self.layout.shader(layer))
             .constant("BACKWARD", backward)
             .constant("THREADS", THREADS)
             .constant("TEAM", team)
-            .constant("UNITS", layer.units())
+            .constant("UNITS", layer.tensors.units())
             .constant("SHARE", layer.share)
             .reads("parameters", &self.state.parameters)
             .reads("deltas", &deltas)
-            .writes("sums", &self.array(Role::Sums, view)?)
+            .writes("sums", &self.array(Contents::Sums, view)?)
             .writes("outputs", &outputs)
             .code(shader!("team"))
             .code(shader!("norm"));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytemuck::{Pod, Zeroable};
-use swiftq_nn::Step;
+use swiftq_nn::OptimizerStep;
 use wgpu::Buffer;
 
 use crate::Error;
@@ -25,7 +25,7 @@ pub(crate) use shader;
 
 /// The ends of the three runs of rows in a forward pass; see `Call` in `shaders/call.wgsl`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Rows {
+pub(crate) struct RowEnds {
     pub learned: usize,
     pub online: usize,
     pub total: usize,
@@ -61,7 +61,7 @@ impl Literal for [usize; 2] {
 }
 
 /// For given rows: how many workgroups there are in a part, and how many parts.
-type Grid = Box<dyn Fn(Rows) -> [usize; 2] + Send + Sync>;
+type Grid = Box<dyn Fn(RowEnds) -> [usize; 2] + Send + Sync>;
 
 /// A shader's text and the buffers that it names.
 #[derive(Clone)]
@@ -101,18 +101,18 @@ impl Shader {
         ))
     }
 
-    pub fn over(self, grid: impl Fn(Rows) -> [usize; 2] + Send + Sync + 'static) -> Job {
-        Job { shader: self, grid: Box::new(grid) }
+    pub fn over(self, grid: impl Fn(RowEnds) -> [usize; 2] + Send + Sync + 'static) -> Dispatch {
+        Dispatch { shader: self, grid: Box::new(grid) }
     }
 }
 
 /// A shader and its grid, not yet compiled.
-pub(crate) struct Job {
+pub(crate) struct Dispatch {
     shader: Shader,
     grid: Grid,
 }
 
-/// A job that is ready to run.
+/// A dispatch that is ready to run.
 pub(crate) struct Kernel {
     pipeline: wgpu::ComputePipeline,
     buffers: wgpu::BindGroup,
@@ -124,7 +124,11 @@ pub(crate) struct Kernel {
 pub(crate) struct Pipelines(HashMap<String, wgpu::ComputePipeline>);
 
 impl Pipelines {
-    pub fn compile(&mut self, gpu: &Gpu, Job { shader, grid }: Job) -> Result<Kernel, Error> {
+    pub fn compile(
+        &mut self,
+        gpu: &Gpu,
+        Dispatch { shader, grid }: Dispatch,
+    ) -> Result<Kernel, Error> {
         let pipeline = match self.0.get(&shader.source) {
             Some(pipeline) => pipeline.clone(),
             None => pipeline(&gpu.device, &shader),
@@ -158,8 +162,8 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub fn for_step(step: Step, max_norm: Option<f32>) -> Self {
-        let Step { rate, first_decay, second_decay, root_scale, epsilon, .. } = step;
+    pub fn for_step(step: OptimizerStep, max_norm: Option<f32>) -> Self {
+        let OptimizerStep { rate, first_decay, second_decay, root_scale, epsilon, .. } = step;
         let (adaptive, max_norm) = (step.adaptive.into(), max_norm.unwrap_or(f32::MAX));
         let rows = [0; 3];
         Self { rows, rate, first_decay, second_decay, root_scale, epsilon, adaptive, max_norm }
@@ -205,7 +209,12 @@ fn pipeline(device: &wgpu::Device, shader: &Shader) -> wgpu::ComputePipeline {
 }
 
 /// Records `kernels` in order, to run on `rows`.
-pub(crate) fn encode(gpu: &Gpu, kernels: &[Kernel], rows: Rows, call: Call) -> wgpu::CommandBuffer {
+pub(crate) fn encode(
+    gpu: &Gpu,
+    kernels: &[Kernel],
+    rows: RowEnds,
+    call: Call,
+) -> wgpu::CommandBuffer {
     let call = Call { rows: [rows.learned, rows.online, rows.total].map(|end| end as u32), ..call };
     let mut encoder = gpu.device.create_command_encoder(&Default::default());
     let mut pass = encoder.begin_compute_pass(&Default::default());

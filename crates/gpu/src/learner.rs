@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use swiftq_nn::{Architecture, Batch, Inputs, Loss, Outputs, Part, Pixels, Training, noise};
+use swiftq_nn::{Batch, Graph, Inputs, Loss, Op, Outputs, Part, Pixels, Training, noise};
 
 use crate::device::{Gpu, QUAD};
-use crate::kernel::{Call, Kernel, Pipelines, Rows, encode};
-use crate::layout::{HEADER, Layout};
-use crate::plan::{Capacity, Plan};
-use crate::state::State;
+use crate::kernel::{Call, Kernel, Pipelines, RowEnds, encode};
+use crate::layout::{DeviceLayout, HEADER};
+use crate::lowering::lower;
+use crate::passes::{Capacity, Passes};
+use crate::state::DeviceState;
 use crate::{Adapter, Error};
 
 /// Predictions go to the device in pieces whose largest array is at most this many bytes.
@@ -20,11 +21,11 @@ const PIECE_ROWS: usize = 4096;
 ///
 /// The first batch of each size, to the next power of two, compiles shaders and allocates buffers.
 pub struct Learner {
-    architecture: Architecture,
-    layout: Layout,
-    state: State,
+    graph: Graph,
+    layout: DeviceLayout,
+    state: DeviceState,
     pipelines: Pipelines,
-    plans: HashMap<Capacity, Plan>,
+    prepared: HashMap<Capacity, Passes>,
     blend: Kernel,
     updates: u64,
     /// The count of updates for which the noise on the device was drawn.
@@ -38,28 +39,23 @@ pub struct Learner {
 impl Learner {
     /// Puts `parameters` on the first of [`adapters`](crate::adapters), as the online weights and
     /// as the target's.
-    pub fn new(
-        architecture: &Architecture,
-        training: Training,
-        parameters: &[f32],
-    ) -> Result<Self, Error> {
-        architecture.check().map_err(Error::Invalid)?;
-        let unusable = |pixels| matches!(pixels, Pixels::Bytes(scale) if !f32::is_finite(scale));
-        if architecture.images.iter().any(|image| unusable(image.pixels)) {
+    pub fn new(graph: &Graph, training: Training, parameters: &[f32]) -> Result<Self, Error> {
+        let unusable = |op: &Op| matches!(op, Op::Input { pixels: Pixels::Bytes(scale), .. } if !scale.is_finite());
+        if graph.nodes().iter().any(|node| unusable(&node.op)) {
             return Err(Error::Invalid("the scale of an image's pixels must be finite".into()));
         }
-        expect_length("parameters", parameters.len(), architecture.parameters())?;
+        expect_length("parameters", parameters.len(), graph.parameters())?;
         let gpu = Gpu::open()?;
-        let layout = Layout::new(architecture);
-        let state = State::new(&gpu, &layout, training)?;
+        let layout = lower(graph);
+        let state = DeviceState::new(&gpu, &layout, training)?;
         let mut pipelines = Pipelines::default();
         let mut learner = Self {
-            architecture: architecture.clone(),
+            graph: graph.clone(),
             blend: pipelines.compile(&gpu, state.blend(&layout))?,
             layout,
             state,
             pipelines,
-            plans: HashMap::new(),
+            prepared: HashMap::new(),
             updates: 0,
             noise_drawn: None,
             outputs: Vec::new(),
@@ -84,17 +80,17 @@ impl Learner {
         self.check_inputs(inputs)?;
         let width = self.layout.outputs.len();
         expect_length("outputs", out.len(), inputs.rows.saturating_mul(width))?;
-        let Layout { row_floats, row_bytes, .. } = self.layout;
+        let DeviceLayout { row_floats, row_bytes, .. } = self.layout;
         let widest = self.layout.arrays.iter().fold(1, |widest, &quads| widest.max(quads));
         let piece = 1 << (PIECE_BYTES / (widest * QUAD)).clamp(1, PIECE_ROWS).ilog2();
         for (first, out) in (0..).step_by(piece).zip(out.chunks_mut(piece * width)) {
             let rows = out.len() / width;
             let floats = &inputs.floats[first * row_floats..][..rows * row_floats];
             let bytes = &inputs.bytes[first * row_bytes..][..rows * row_bytes];
-            let ends = Rows { learned: 0, online: rows, total: rows };
-            self.with_plan(ends, |learner, plan| {
-                learner.start_forward(plan, ends, &[Some(Inputs { rows, floats, bytes })])?;
-                learner.finish_forward(plan, ends)
+            let ends = RowEnds { learned: 0, online: rows, total: rows };
+            self.with_passes(ends, |learner, passes| {
+                learner.start_forward(passes, ends, &[Some(Inputs { rows, floats, bytes })])?;
+                learner.finish_forward(passes, ends)
             })?;
             out.copy_from_slice(&self.outputs);
         }
@@ -109,28 +105,29 @@ impl Learner {
     /// which spares a wait. An update whose norm is not finite is counted, but changes neither
     /// weights nor moments.
     pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Result<Option<f32>, Error> {
-        let passes = [Some(batch.learned), batch.online, batch.target];
-        passes.into_iter().flatten().try_for_each(|inputs| self.check_inputs(inputs))?;
-        let [learned, online, target] = passes.map(|inputs| inputs.map_or(0, |inputs| inputs.rows));
+        let batches = [Some(batch.learned), batch.online, batch.target];
+        batches.into_iter().flatten().try_for_each(|inputs| self.check_inputs(inputs))?;
+        let [learned, online, target] =
+            batches.map(|inputs| inputs.map_or(0, |inputs| inputs.rows));
         if learned == 0 {
             return Err(Error::Invalid("an update needs at least one row to learn from".into()));
         }
         if batch.target.is_some() {
             self.state.place(&self.layout, Part::Target)?;
         }
-        let rows = Rows { learned, online: learned + online, total: learned + online + target };
-        self.with_plan(rows, |learner, plan| {
-            learner.start_forward(plan, rows, &passes)?;
+        let rows = RowEnds { learned, online: learned + online, total: learned + online + target };
+        self.with_passes(rows, |learner, passes| {
+            learner.start_forward(passes, rows, &batches)?;
             let Training { optimizer, max_grad_norm, .. } = learner.state.training;
             let call = Call::for_step(optimizer.step(rate, learner.updates), max_grad_norm);
-            let backward = encode(&learner.gpu, &plan.backward, rows, call);
-            learner.finish_forward(plan, rows)?;
+            let backward = encode(&learner.gpu, &passes.backward, rows, call);
+            learner.finish_forward(passes, rows)?;
             if !learner.apply_loss(rows, loss) {
                 return Ok(None);
             }
             let norm = learner.state.norm.read(|norm| norm[0])?;
-            plan.output_deltas.write([bytemuck::cast_slice(&learner.padded_deltas)])?;
-            learner.gpu.submit(backward, &[&plan.output_deltas, &learner.state.norm])?;
+            passes.output_deltas.write([bytemuck::cast_slice(&learner.padded_deltas)])?;
+            learner.gpu.submit(backward, &[&passes.output_deltas, &learner.state.norm])?;
             learner.updates += 1;
             Ok(Some(norm))
         })
@@ -141,19 +138,19 @@ impl Learner {
         self.state.place(&self.layout, Part::Target)?;
         let kernels = std::slice::from_ref(&self.blend);
         let call = Call { rate: tau, ..Call::default() };
-        self.gpu.submit(encode(&self.gpu, kernels, Rows::default(), call), &[])
+        self.gpu.submit(encode(&self.gpu, kernels, RowEnds::default(), call), &[])
     }
 
-    /// A copy of one of the buffers, in the order of [`Architecture::layers`].
+    /// A copy of one of the buffers, in the order of [`Graph::tensors`].
     pub fn read(&self, part: Part) -> Result<Vec<f32>, Error> {
-        let mut values = vec![0.0; self.architecture.parameters()];
+        let mut values = vec![0.0; self.graph.parameters()];
         self.state.read(&self.gpu, &self.layout, part, &mut values)?;
         Ok(values)
     }
 
     /// Replaces one of the buffers.
     pub fn write(&mut self, part: Part, values: &[f32]) -> Result<(), Error> {
-        expect_length("parameters", values.len(), self.architecture.parameters())?;
+        expect_length("parameters", values.len(), self.graph.parameters())?;
         self.state.write(&self.gpu, &self.layout, part, values)
     }
 
@@ -172,44 +169,46 @@ impl Learner {
         expect_length("input bytes", bytes.len(), rows.saturating_mul(self.layout.row_bytes))
     }
 
-    /// Lends `work` the plan for `rows`. One that failed is dropped, with whatever it had begun.
-    fn with_plan<T>(
+    /// Lends `work` the passes for `rows`. Any that fail are dropped, with whatever they had begun.
+    fn with_passes<T>(
         &mut self,
-        rows: Rows,
-        work: impl FnOnce(&mut Self, &mut Plan) -> Result<T, Error>,
+        rows: RowEnds,
+        work: impl FnOnce(&mut Self, &mut Passes) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.gpu.check()?;
         let capacity = Capacity::for_rows(rows);
-        let mut plan = match self.plans.remove(&capacity) {
-            Some(plan) => plan,
-            None => Plan::new(&self.gpu, &self.layout, &self.state, &mut self.pipelines, capacity)?,
+        let mut passes = match self.prepared.remove(&capacity) {
+            Some(passes) => passes,
+            None => {
+                Passes::new(&self.gpu, &self.layout, &self.state, &mut self.pipelines, capacity)?
+            }
         };
-        let result = work(self, &mut plan)?;
-        self.plans.insert(capacity, plan);
+        let result = work(self, &mut passes)?;
+        self.prepared.insert(capacity, passes);
         Ok(result)
     }
 
     fn start_forward(
         &mut self,
-        plan: &mut Plan,
-        rows: Rows,
-        passes: &[Option<Inputs>],
+        passes: &mut Passes,
+        rows: RowEnds,
+        batches: &[Option<Inputs>],
     ) -> Result<(), Error> {
         self.draw_noise();
-        let floats = passes.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.floats));
-        plan.upload.write(floats.chain(passes.iter().flatten().map(|inputs| inputs.bytes)))?;
-        let record = || encode(&self.gpu, &plan.forward, rows, Call::default());
-        let recorded = plan.recorded.take().filter(|(recorded, _)| *recorded == rows);
+        let floats = batches.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.floats));
+        passes.upload.write(floats.chain(batches.iter().flatten().map(|inputs| inputs.bytes)))?;
+        let record = || encode(&self.gpu, &passes.forward, rows, Call::default());
+        let recorded = passes.recorded.take().filter(|(recorded, _)| *recorded == rows);
         let commands = recorded.map_or_else(record, |(_, commands)| commands);
-        self.gpu.submit(commands, &[&plan.upload, &plan.outputs])?;
-        plan.recorded = Some((rows, record()));
+        self.gpu.submit(commands, &[&passes.upload, &passes.outputs])?;
+        passes.recorded = Some((rows, record()));
         Ok(())
     }
 
-    fn finish_forward(&mut self, plan: &Plan, rows: Rows) -> Result<(), Error> {
+    fn finish_forward(&mut self, passes: &Passes, rows: RowEnds) -> Result<(), Error> {
         self.gpu.wait()?;
         self.outputs.clear();
-        plan.outputs.read(|padded| {
+        passes.outputs.read(|padded| {
             for row in padded[4 * HEADER..].chunks(4 * self.layout.output_quads()).take(rows.total)
             {
                 self.outputs.extend(self.layout.outputs.iter().map(|&place| row[place]));
@@ -218,7 +217,7 @@ impl Learner {
     }
 
     /// Fills `padded_deltas`, unless `loss` abandons the update.
-    fn apply_loss(&mut self, rows: Rows, loss: Loss) -> bool {
+    fn apply_loss(&mut self, rows: RowEnds, loss: Loss) -> bool {
         let (width, padded_width) = (self.layout.outputs.len(), 4 * self.layout.output_quads());
         let (online, target) = self.outputs.split_at(rows.online * width);
         let (learned, online) = online.split_at(rows.learned * width);
@@ -238,14 +237,14 @@ impl Learner {
     }
 
     fn draw_noise(&mut self) {
-        if !self.architecture.noisy || self.noise_drawn == Some(self.updates) {
+        if self.layout.factors == 0 || self.noise_drawn == Some(self.updates) {
             return;
         }
         let (seed, mut factors) = (self.state.training.noise_seed, Vec::new());
         let mut placed = vec![0.0; 2 * 4 * self.layout.factors];
         let copies = placed.chunks_mut(4 * self.layout.factors);
         for (part, out) in [Part::Online, Part::Target].into_iter().zip(copies) {
-            noise(&self.architecture, seed, self.updates, part, &mut factors);
+            noise(&self.graph, seed, self.updates, part, &mut factors);
             self.layout.place_noise(factors.iter().copied(), out);
         }
         self.gpu.queue.write_buffer(&self.state.noise, 0, bytemuck::cast_slice(&placed));

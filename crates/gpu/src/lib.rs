@@ -13,7 +13,8 @@ mod forward;
 mod kernel;
 mod layout;
 mod learner;
-mod plan;
+mod lowering;
+mod passes;
 mod state;
 mod tiling;
 

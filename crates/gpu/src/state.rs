@@ -5,15 +5,15 @@ use wgpu::{Buffer, BufferUsages, MapMode};
 
 use crate::Error;
 use crate::device::{Gpu, Mapped, QUAD};
-use crate::kernel::{FOLD, Job, Shader, THREADS, shader};
-use crate::layout::Layout;
+use crate::kernel::{Dispatch, FOLD, Shader, THREADS, shader};
+use crate::layout::DeviceLayout;
 
 /// The most workgroups in a pass over the gradient: a sum of squares from each fills one quad for
 /// every thread of a workgroup.
 pub(crate) const MOST_GROUPS: usize = 4 * THREADS;
 const _: () = assert!(MOST_GROUPS <= FOLD, "these passes do not unfold their grids");
 
-pub(crate) struct State {
+pub(crate) struct DeviceState {
     pub training: Training,
     /// The online weights, then the target's.
     pub parameters: Buffer,
@@ -26,8 +26,8 @@ pub(crate) struct State {
     moments: [Buffer; 2],
 }
 
-impl State {
-    pub fn new(gpu: &Gpu, layout: &Layout, training: Training) -> Result<Self, Error> {
+impl DeviceState {
+    pub fn new(gpu: &Gpu, layout: &DeviceLayout, training: Training) -> Result<Self, Error> {
         let copyable = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let quads = |part| if training.parts().contains(&part) { layout.parameters() } else { 0 };
         let moment = |part| gpu.buffer("optimizer's moments", quads(part), copyable);
@@ -46,7 +46,7 @@ impl State {
     }
 
     /// The buffer that holds `part`, and its offset there in bytes.
-    pub fn place(&self, layout: &Layout, part: Part) -> Result<(&Buffer, u64), Error> {
+    pub fn place(&self, layout: &DeviceLayout, part: Part) -> Result<(&Buffer, u64), Error> {
         if !self.training.parts().contains(&part) {
             return Err(Error::Invalid(format!("this learner has no {part:?} buffer")));
         }
@@ -61,7 +61,7 @@ impl State {
     pub fn read(
         &self,
         gpu: &Gpu,
-        layout: &Layout,
+        layout: &DeviceLayout,
         part: Part,
         out: &mut [f32],
     ) -> Result<(), Error> {
@@ -78,7 +78,7 @@ impl State {
     pub fn write(
         &self,
         gpu: &Gpu,
-        layout: &Layout,
+        layout: &DeviceLayout,
         part: Part,
         values: &[f32],
     ) -> Result<(), Error> {
@@ -90,7 +90,7 @@ impl State {
         gpu.wait()
     }
 
-    pub fn step(&self, layout: &Layout, gradient: &Buffer) -> Job {
+    pub fn step(&self, layout: &DeviceLayout, gradient: &Buffer) -> Dispatch {
         let parts = self.training.parts();
         let groups = layout.parameters().div_ceil(THREADS).min(MOST_GROUPS);
         Shader::new()
@@ -115,7 +115,7 @@ impl State {
             .over(move |_| [groups, 1])
     }
 
-    pub fn blend(&self, layout: &Layout) -> Job {
+    pub fn blend(&self, layout: &DeviceLayout) -> Dispatch {
         let quads = layout.parameters();
         Shader::new()
             .constant("THREADS", THREADS)

@@ -3,14 +3,14 @@
 //! The choice depends on the shape alone. Timing candidates at run time would change the order of
 //! the sums, and so the results, from one run to the next.
 
-use crate::kernel::{Job, Rows, Shader, THREADS, shader};
+use crate::kernel::{Dispatch, RowEnds, Shader, THREADS, shader};
 
 /// Enough threads to fill a large card.
 const WANTED_THREADS: usize = 1 << 16;
 
 /// The products of a layer, which differ in the axis along which their operands are contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Product {
+pub(crate) enum ProductKind {
     Forward,
     InputGradient,
     WeightGradient,
@@ -32,33 +32,33 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// The tiling of a product whose sizes are given in blocks.
-    pub fn choose(product: Product, [height, width, depth]: [usize; 3]) -> Self {
+    pub fn choose(product: ProductKind, [height, width, depth]: [usize; 3]) -> Self {
         let blocks = [if height * width * depth > 200_000 && height > 1 { 2 } else { 1 }, 1];
         let tiles = height.div_ceil(blocks[0]) * width;
         // The batches of Q-learning are small, so most of the parallel work is within the sums.
         let ways = (WANTED_THREADS / tiles).min(depth / 2).max(1).next_power_of_two();
         let (slices, splits) = match product {
-            Product::WeightGradient => (ways.min(16), ways.div_ceil(16).min(32)),
+            ProductKind::WeightGradient => (ways.min(16), ways.div_ceil(16).min(32)),
             _ => (ways.min(64), 1),
         };
         let across = width.next_power_of_two().min(8).min(THREADS / slices);
         let down = (THREADS / slices / across).min(height.next_power_of_two());
         let slice_gap = match product {
-            Product::Forward => across,
-            Product::InputGradient => 1,
-            Product::WeightGradient => down * across,
+            ProductKind::Forward => across,
+            ProductKind::InputGradient => 1,
+            ProductKind::WeightGradient => down * across,
         };
         Self { blocks, lanes: [down, across], slices, slice_gap, splits }
     }
 
     /// Completes `shader` with the product. For given rows, `extent` is the height of the result
     /// in blocks, and the count of parts.
-    pub fn job(
+    pub fn dispatch(
         self,
         shader: Shader,
         width: usize,
-        extent: impl Fn(Rows) -> [usize; 2] + Send + Sync + 'static,
-    ) -> Job {
+        extent: impl Fn(RowEnds) -> [usize; 2] + Send + Sync + 'static,
+    ) -> Dispatch {
         let tile = [0, 1].map(|axis| self.lanes[axis] * self.blocks[axis]);
         shader
             .constant("BLOCKS", self.blocks)

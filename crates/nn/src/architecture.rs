@@ -1,44 +1,8 @@
-//! The description of a network, shared by every device and by saved files.
+//! The usual shape of network, as saved files describe it, and the [`Graph`] that it stands for.
 
-use std::ops::Range;
-
-use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 
-/// A convolution over the two axes of an image, each pair being `[vertical, horizontal]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Conv {
-    /// Output channels.
-    pub channels: usize,
-    /// The size of the window.
-    pub kernel: [usize; 2],
-    /// The distance between windows.
-    pub stride: [usize; 2],
-    /// Zeros added on each side.
-    pub padding: [usize; 2],
-}
-
-impl Conv {
-    /// The `[channels, height, width]` that `input` becomes, or `None` if the window does not fit.
-    pub fn output(&self, input: [usize; 3]) -> Option<[usize; 3]> {
-        let side = |axis: usize| {
-            let slack =
-                (input[axis + 1] + 2 * self.padding[axis]).checked_sub(self.kernel[axis])?;
-            Some(slack.checked_div(self.stride[axis])? + 1)
-        };
-        Some([self.channels, side(0)?, side(1)?])
-    }
-}
-
-/// How an image's pixels arrive.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pixels {
-    /// As bytes, which the network multiplies by this factor.
-    Bytes(f32),
-    /// As floats, used as they are.
-    Floats,
-}
+use crate::graph::{Activation, Conv, Graph, Pixels, Shape, Style, saturating_product};
 
 /// An image input and the convolutions that read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,51 +39,6 @@ pub struct Architecture {
     pub shared_output_bias: bool,
 }
 
-/// A named array inside the flat parameter buffer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tensor {
-    /// Such as `image0.conv1.weight`, `dense0.norm_gain` or `output0.bias`.
-    pub name: String,
-    /// Row-major, as in PyTorch: `[out, in]` or `[out, in, height, width]` for weights.
-    pub shape: Vec<usize>,
-    /// Its place in the buffer.
-    pub range: Range<usize>,
-}
-
-/// The tensors of one layer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layer {
-    /// The weights, or their means in a noisy layer.
-    pub weight: Tensor,
-    /// The biases, or their means in a noisy layer.
-    pub bias: Tensor,
-    /// LayerNorm's gain and shift.
-    pub norm: Option<[Tensor; 2]>,
-    /// The scales of the noise on the weights and on the biases.
-    pub sigma: Option<[Tensor; 2]>,
-}
-
-impl Layer {
-    /// Its tensors, in the order of the buffer.
-    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        let optional = self.norm.iter().chain(&self.sigma).flatten();
-        [&self.weight, &self.bias].into_iter().chain(optional)
-    }
-
-    pub(crate) fn fan_in(&self) -> usize {
-        self.weight.shape[1..].iter().product()
-    }
-}
-
-/// How the first weights are drawn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Init {
-    /// Weights uniform in ±√(3/fan-in), and zero biases.
-    LeCun,
-    /// Weights and biases uniform in ±1/√fan-in, as in PyTorch and the Nature DQN.
-    FanIn,
-}
-
 impl Architecture {
     /// The most parameters that a network may have.
     pub const MAX_PARAMETERS: usize = 1 << 28;
@@ -146,129 +65,49 @@ impl Architecture {
         for image in &self.images {
             image.check()?;
         }
-        if self.outputs.is_empty() || self.dense_inputs() == 0 {
+        if self.outputs.is_empty() || (self.images.is_empty() && self.features == 0) {
             return Err("a network needs inputs and outputs".into());
         }
         if self.hidden.last().is_some_and(|width| width % self.outputs.len() != 0) {
             return Err("the last hidden layer must divide evenly among the output groups".into());
         }
-        if self.parameters() > Self::MAX_PARAMETERS {
-            let (count, limit) = (self.parameters(), Self::MAX_PARAMETERS);
+        let (count, limit) = (self.graph().parameters(), Self::MAX_PARAMETERS);
+        if count > limit {
             return Err(format!("the network has {count} parameters, and the limit is {limit}"));
         }
         Ok(())
     }
 
-    /// Floats in a row of input.
-    pub fn input_floats(&self) -> usize {
-        self.image_elements(|pixels| pixels == Pixels::Floats) + self.features
-    }
-
-    /// Bytes in a row of input.
-    pub fn input_bytes(&self) -> usize {
-        self.image_elements(|pixels| pixels != Pixels::Floats)
-    }
-
-    fn image_elements(&self, wanted: fn(Pixels) -> bool) -> usize {
-        let images = self.images.iter().filter(|image| wanted(image.pixels));
-        images.map(|image| image.shape.iter().product::<usize>()).sum()
-    }
-
-    /// The width of the first dense layer's input.
-    pub fn dense_inputs(&self) -> usize {
-        let last_shapes = self.images.iter().filter_map(|image| image.shapes().last());
-        last_shapes.map(|shape| shape.iter().product::<usize>()).sum::<usize>() + self.features
-    }
-
-    /// Floats in a row of output.
-    pub fn output_width(&self) -> usize {
-        self.outputs.iter().sum()
-    }
-
-    /// The length of the flat parameter buffer.
-    pub fn parameters(&self) -> usize {
-        self.layers().iter().flat_map(Layer::tensors).last().map_or(0, |tensor| tensor.range.end)
-    }
-
-    /// Every image's convolutions, then the hidden layers, then the output groups.
-    pub fn layers(&self) -> Vec<Layer> {
-        let mut end = 0usize;
-        let mut layer =
-            |name: String, weights: Vec<usize>, biases: usize, norm: bool, noisy: bool| {
-                let mut tensor = |suffix: &str, shape: &[usize]| {
-                    let start = end;
-                    end = end.saturating_add(saturating_product(shape));
-                    Tensor {
-                        name: format!("{name}.{suffix}"),
-                        shape: shape.to_vec(),
-                        range: start..end,
-                    }
-                };
-                Layer {
-                    weight: tensor("weight", &weights),
-                    bias: tensor("bias", &[biases]),
-                    norm: norm
-                        .then(|| [tensor("norm_gain", &[biases]), tensor("norm_shift", &[biases])]),
-                    sigma: noisy.then(|| {
-                        [tensor("weight_sigma", &weights), tensor("bias_sigma", &[biases])]
-                    }),
-                }
-            };
-        let mut layers = Vec::new();
+    /// Its graph. The tensors are every image's convolutions, such as `image0.conv1.weight`, then
+    /// the hidden layers, such as `dense0.bias`, and then the output groups, from `output0`.
+    pub fn graph(&self) -> Graph {
+        let mut graph = Graph::default();
+        let activation = if self.layer_norm { Activation::NormRelu } else { Activation::Relu };
+        let mut parts = Vec::new();
         for (i, image) in self.images.iter().enumerate() {
-            for (j, (conv, input)) in image.convs.iter().zip(image.shapes()).enumerate() {
-                let weights = vec![conv.channels, input[0], conv.kernel[0], conv.kernel[1]];
-                layers.push(layer(
-                    format!("image{i}.conv{j}"),
-                    weights,
-                    conv.channels,
-                    self.layer_norm,
-                    false,
-                ));
+            let mut x = graph.input(image.pixels, Shape::of_image(image.shape));
+            for (j, &conv) in image.convs.iter().enumerate() {
+                x = graph.conv(&format!("image{i}.conv{j}"), x, conv, activation);
             }
+            parts.push(x);
         }
-        let mut inputs = self.dense_inputs();
+        if self.features > 0 {
+            parts.push(graph.input(Pixels::Floats, Shape::flat(self.features)));
+        }
+        let mut x = graph.concat(&parts);
+        let hidden = Style { activation, noisy: self.noisy, shared_bias: false };
         for (i, &width) in self.hidden.iter().enumerate() {
-            layers.push(layer(
-                format!("dense{i}"),
-                vec![width, inputs],
-                width,
-                self.layer_norm,
-                self.noisy,
-            ));
-            inputs = width;
+            x = graph.dense(&format!("dense{i}"), x, width, hidden);
         }
-        let share = if self.hidden.is_empty() { inputs } else { inputs / self.outputs.len() };
-        for (i, &width) in self.outputs.iter().enumerate() {
-            let biases = if self.shared_output_bias { 1 } else { width };
-            layers.push(layer(format!("output{i}"), vec![width, share], biases, false, self.noisy));
+        let groups = self.outputs.len();
+        let is_split = groups > 1 && !self.hidden.is_empty();
+        let shares = if is_split { graph.split(x, groups) } else { vec![x; groups] };
+        let last =
+            Style { activation: Activation::None, shared_bias: self.shared_output_bias, ..hidden };
+        for (i, (&width, share)) in self.outputs.iter().zip(shares).enumerate() {
+            graph.output(&format!("output{i}"), share, width, last);
         }
-        layers
-    }
-
-    /// Draws a flat parameter buffer. Noise scales start at 0.5/√fan-in.
-    pub fn initialise(&self, init: Init, rng: &mut impl Rng) -> Vec<f32> {
-        let mut parameters = vec![0.0; self.parameters()];
-        for layer in self.layers() {
-            let unit = (layer.fan_in() as f32).sqrt().recip();
-            let mut draw = |tensor: &Tensor, bound: f32| {
-                parameters[tensor.range.clone()].fill_with(|| rng.random_range(-bound..bound));
-            };
-            match init {
-                Init::LeCun => draw(&layer.weight, 3f32.sqrt() * unit),
-                Init::FanIn => {
-                    draw(&layer.weight, unit);
-                    draw(&layer.bias, unit);
-                }
-            }
-            if let Some([gain, _]) = &layer.norm {
-                parameters[gain.range.clone()].fill(1.0);
-            }
-            for sigma in layer.sigma.iter().flatten() {
-                parameters[sigma.range.clone()].fill(0.5 * unit);
-            }
-        }
-        parameters
+        graph
     }
 }
 
@@ -295,8 +134,4 @@ impl Image {
             Ok(())
         }
     }
-}
-
-fn saturating_product(sizes: &[usize]) -> usize {
-    sizes.iter().fold(1, |product, &size| product.saturating_mul(size))
 }

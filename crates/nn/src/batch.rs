@@ -1,6 +1,6 @@
 //! What goes into a network and what comes out. Everything is row-major.
 
-/// Rows of input, laid out as the [`Architecture`](crate::Architecture) describes.
+/// Rows of input, laid out as the inputs of a [`Graph`](crate::Graph) are.
 #[derive(Clone, Copy, Debug)]
 pub struct Inputs<'a> {
     /// How many rows there are.

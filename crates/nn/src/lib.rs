@@ -1,13 +1,14 @@
 //! The neural network engine of swiftq. It knows nothing of Q-learning.
 //!
-//! An [`Architecture`] describes a network and the flat buffer of its parameters. A [`Learner`]
-//! trains one, with a loss that the caller supplies, and a [`Network`] runs frozen weights.
+//! A [`Graph`] describes a network and the flat buffer of its parameters, and an [`Architecture`]
+//! builds the usual one. A [`Learner`] trains a graph, with a loss that the caller supplies, and a
+//! [`Network`] runs frozen weights.
 //!
 //! ```
 //! use rand::SeedableRng;
 //! use swiftq_nn::{Architecture, Batch, Init, Inputs, Learner, Network, Optimizer, Part, Scratch, Training};
 //!
-//! let architecture = Architecture {
+//! let graph = Architecture {
 //!     images: vec![],
 //!     features: 2,
 //!     hidden: vec![32],
@@ -15,12 +16,13 @@
 //!     layer_norm: false,
 //!     noisy: false,
 //!     shared_output_bias: false,
-//! };
+//! }
+//! .graph();
 //! let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
-//! let parameters = architecture.initialise(Init::LeCun, &mut rng);
+//! let parameters = graph.initialise(Init::LeCun, &mut rng);
 //! let optimizer = Optimizer::Adam { epsilon: 1e-8 };
 //! let training = Training { optimizer, max_grad_norm: None, target: false, noise_seed: 0, threads: 1 };
-//! let mut learner = Learner::new(&architecture, training, &parameters);
+//! let mut learner = Learner::new(&graph, training, &parameters);
 //!
 //! // Exclusive or, by half the squared error.
 //! let learned = Inputs { rows: 4, floats: &[0., 0., 0., 1., 1., 0., 1., 1.], bytes: &[] };
@@ -34,7 +36,7 @@
 //!     });
 //! }
 //!
-//! let (network, mut out) = (Network::new(&architecture, &learner.read(Part::Online)), [0.0; 4]);
+//! let (network, mut out) = (Network::new(&graph, &learner.read(Part::Online)), [0.0; 4]);
 //! network.predict(learned, &mut Scratch::default(), &mut out);
 //! assert_eq!(out.map(f32::round), wanted);
 //! ```
@@ -68,29 +70,21 @@
 
 mod architecture;
 mod batch;
-mod conv;
-mod dense;
-mod kernels;
-mod learner;
-mod network;
+mod cpu;
+mod graph;
 mod noise;
-mod pace;
-mod patches;
-mod piece;
-mod plan;
-mod stage;
 mod step;
-mod team;
+mod tensors;
 mod training;
-mod update;
-mod weights;
 
-pub use architecture::{Architecture, Conv, Image, Init, Layer, Pixels, Tensor};
+pub use architecture::{Architecture, Image};
 pub use batch::{Batch, Inputs, Loss, Outputs};
-pub use learner::Learner;
-pub use network::{Network, Scratch};
+pub use cpu::learner::Learner;
+pub use cpu::network::{Network, Scratch};
+pub use graph::{Activation, Affine, Conv, Graph, Node, Op, Pixels, Shape, Style};
 pub use noise::noise;
-pub use step::Step;
+pub use step::OptimizerStep;
+pub use tensors::{Init, Layer, Tensor};
 pub use training::{Optimizer, Part, Training};
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
-use crate::{Architecture, Part};
+use crate::{Graph, Part};
 
 /// Replaces `out` with the noise of [`Part::Online`] or [`Part::Target`] after `updates` updates:
 /// for each noisy layer in order, a factor per input and then a factor per output.
@@ -12,17 +12,10 @@ use crate::{Architecture, Part};
 /// Each factor is `sgn(x)√|x|` of a standard normal `x`. A weight is its mean plus
 /// `sigma * input factor * output factor`, and a bias its mean plus `sigma * output factor`.
 /// A shared bias takes its group's first output factor.
-pub fn noise(architecture: &Architecture, seed: u64, updates: u64, part: Part, out: &mut Vec<f32>) {
+pub fn noise(graph: &Graph, seed: u64, updates: u64, part: Part, out: &mut Vec<f32>) {
     out.clear();
-    if !architecture.noisy {
-        return;
-    }
-    let Architecture { hidden, outputs, .. } = architecture;
-    // A hidden unit is an output of its layer, and an input of the next or of one output group.
-    let readers = if hidden.is_empty() { outputs.len() } else { 1 };
-    let count = readers * architecture.dense_inputs()
-        + 2 * hidden.iter().sum::<usize>()
-        + architecture.output_width();
+    let noisy = graph.layers().filter(|layer| layer.sigma.is_some());
+    let count = noisy.map(|layer| layer.fan_in() + layer.units()).sum();
     let stream = updates.wrapping_mul(2) + u64::from(part == Part::Target);
     let mixed = SplitMix64::seed_from_u64(seed).random::<u64>();
     let rng = Xoshiro256PlusPlus::seed_from_u64(mixed ^ stream);

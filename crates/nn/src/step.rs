@@ -15,7 +15,7 @@ const ADAM_DECAYS: [f64; 2] = [0.9, 0.999];
 ///
 /// A rule without a first moment has `first_decay = [0, 1]`, so that `m` is `g`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Step {
+pub struct OptimizerStep {
     /// The learning rate, times Adam's first bias correction and RAdam's rectifier.
     pub rate: f32,
     /// The decay of `m`, and one minus it.
@@ -34,9 +34,9 @@ pub struct Step {
 
 impl Optimizer {
     /// The step that follows `updates` earlier ones.
-    pub fn step(self, rate: f32, updates: u64) -> Step {
+    pub fn step(self, rate: f32, updates: u64) -> OptimizerStep {
         let pair = |decay: f64| [decay as f32, (1.0 - decay) as f32];
-        let plain = Step {
+        let plain = OptimizerStep {
             rate,
             first_decay: pair(0.0),
             second_decay: pair(0.0),
@@ -48,27 +48,40 @@ impl Optimizer {
         match self {
             Self::Sgd => plain,
             Self::RmsProp { decay, epsilon } => {
-                Step { second_decay: pair(decay.into()), epsilon, adaptive: true, ..plain }
+                OptimizerStep { second_decay: pair(decay.into()), epsilon, adaptive: true, ..plain }
             }
             Self::CentredRmsProp { decay, epsilon } => {
                 let (first_decay, second_decay) = (pair(decay.into()), pair(decay.into()));
-                Step { first_decay, second_decay, epsilon, adaptive: true, centred: true, ..plain }
+                OptimizerStep {
+                    first_decay,
+                    second_decay,
+                    epsilon,
+                    adaptive: true,
+                    centred: true,
+                    ..plain
+                }
             }
             Self::Adam { epsilon } | Self::RAdam { epsilon } => {
                 let count = updates as f64 + 1.0;
                 let [first, second] = ADAM_DECAYS.map(|decay| 1.0 - decay.powf(count));
                 let [first_decay, second_decay] = ADAM_DECAYS.map(pair);
                 let rate = f64::from(rate) / first;
-                let step = Step { rate: rate as f32, first_decay, second_decay, epsilon, ..plain };
+                let step = OptimizerStep {
+                    rate: rate as f32,
+                    first_decay,
+                    second_decay,
+                    epsilon,
+                    ..plain
+                };
                 if matches!(self, Self::Adam { .. }) {
-                    return Step {
+                    return OptimizerStep {
                         root_scale: second.sqrt().recip() as f32,
                         adaptive: true,
                         ..step
                     };
                 }
                 // PyTorch's RAdam adds epsilon before the second correction, and its Adam after.
-                rectifier(count, second).map_or(step, |rectifier| Step {
+                rectifier(count, second).map_or(step, |rectifier| OptimizerStep {
                     rate: (rate * rectifier * second.sqrt()) as f32,
                     adaptive: true,
                     ..step

@@ -7,8 +7,8 @@ use std::cell::Cell;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use swiftq_nn::{
-    Architecture, Batch, Conv, Image, Init, Inputs, Learner, Network, Optimizer, Part, Pixels,
-    Scratch, Training,
+    Architecture, Batch, Conv, Graph, Image, Init, Inputs, Learner, Network, Optimizer, Part,
+    Pixels, Scratch, Training,
 };
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -33,7 +33,7 @@ static ALLOCATOR: Counting = Counting;
 const ROWS: usize = 32;
 const IMAGE: usize = 4 * 30 * 30;
 
-fn learner(threads: usize) -> (Architecture, Learner) {
+fn learner(threads: usize) -> (Graph, Learner) {
     let conv = |side, stride| Conv {
         channels: 16,
         kernel: [side; 2],
@@ -45,7 +45,7 @@ fn learner(threads: usize) -> (Architecture, Learner) {
         pixels: Pixels::Bytes(0.01),
         convs: vec![conv(8, 4), conv(3, 1)],
     };
-    let architecture = Architecture {
+    let graph = Architecture {
         images: vec![image],
         features: 0,
         hidden: vec![64],
@@ -53,14 +53,14 @@ fn learner(threads: usize) -> (Architecture, Learner) {
         layer_norm: true,
         noisy: true,
         shared_output_bias: false,
-    };
-    let parameters =
-        architecture.initialise(Init::LeCun, &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    }
+    .graph();
+    let parameters = graph.initialise(Init::LeCun, &mut Xoshiro256PlusPlus::seed_from_u64(0));
     let optimizer = Optimizer::Adam { epsilon: 1e-8 };
     let training =
         Training { optimizer, max_grad_norm: Some(1.0), target: true, noise_seed: 0, threads };
-    let learner = Learner::new(&architecture, training, &parameters);
-    (architecture, learner)
+    let learner = Learner::new(&graph, training, &parameters);
+    (graph, learner)
 }
 
 fn inputs(bytes: &[u8]) -> Inputs<'_> {
@@ -81,9 +81,9 @@ fn step(learner: &mut Learner, bytes: &[u8]) {
 
 /// Warms up on blank images, which have the fewest distinct patches, and goes on to noise.
 fn nothing_is_allocated_once_warm(noise: &[u8]) {
-    let (blank, (architecture, mut learner)) = (vec![0; ROWS * IMAGE], learner(1));
+    let (blank, (graph, mut learner)) = (vec![0; ROWS * IMAGE], learner(1));
     let (network, mut scratch) =
-        (Network::new(&architecture, &learner.read(Part::Online)), Scratch::default());
+        (Network::new(&graph, &learner.read(Part::Online)), Scratch::default());
     let [cold, warm] = [&blank, noise].map(|bytes| {
         let before = ALLOCATIONS.get();
         step(&mut learner, bytes);

@@ -2,9 +2,12 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use swiftq_nn::{Conv, Image, Init, Optimizer};
+use swiftq_nn::{Activation, Architecture, Conv, Image, Init, Optimizer, Shape, Style};
 
 use super::*;
+
+#[path = "../../../nn/src/tests/graphs.rs"]
+mod graphs;
 
 const OPTIMIZERS: [Optimizer; 5] = [
     Optimizer::Sgd,
@@ -41,9 +44,9 @@ struct Data {
 }
 
 impl Data {
-    fn draw(architecture: &Architecture, rows: usize, rng: &mut Random) -> Self {
-        let floats = uniform(rows * architecture.input_floats(), rng);
-        let bytes = rng.random_iter().take(rows * architecture.input_bytes()).collect();
+    fn draw(graph: &Graph, rows: usize, rng: &mut Random) -> Self {
+        let floats = uniform(rows * graph.input_floats(), rng);
+        let bytes = rng.random_iter().take(rows * graph.input_bytes()).collect();
         Self { rows, floats, bytes }
     }
 
@@ -61,9 +64,9 @@ fn uniform(count: usize, rng: &mut Random) -> Vec<f32> {
 }
 
 /// Initial weights, disturbed so that no two gains, shifts or noise scales are alike.
-fn weights(architecture: &Architecture, rng: &mut Random) -> Vec<f32> {
-    let initial = architecture.initialise(Init::FanIn, rng).into_iter();
-    let shaken = initial.zip(uniform(architecture.parameters(), rng));
+fn weights(graph: &Graph, rng: &mut Random) -> Vec<f32> {
+    let initial = graph.initialise(Init::FanIn, rng).into_iter();
+    let shaken = initial.zip(uniform(graph.parameters(), rng));
     shaken.map(|(value, shake)| value * (1.5 + 0.5 * shake) + 0.01 * shake).collect()
 }
 
@@ -92,13 +95,13 @@ fn random_image(narrowest: usize, rng: &mut Random) -> Image {
 }
 
 /// `case` chooses the options, so that eight cases have every combination of the three flags.
-fn random_architecture(case: u64, rng: &mut Random) -> Architecture {
+fn random_architecture(case: u64, rng: &mut Random) -> Graph {
     // LayerNorm over very few units magnifies rounding from one step to the next.
     let narrowest = if case & 1 != 0 { 6 } else { 1 };
     loop {
         let groups = 1 + (case + case / 3) as usize % 3;
         let layers = if case % 5 < 3 { rng.random_range(1..3) } else { 0 };
-        let architecture = Architecture {
+        let plain = Architecture {
             images: (0..case % 3).map(|_| random_image(narrowest, rng)).collect(),
             features: rng.random_range(0..3) * rng.random_range(1..12),
             hidden: (0..layers).map(|_| groups * rng.random_range(narrowest..24)).collect(),
@@ -107,8 +110,8 @@ fn random_architecture(case: u64, rng: &mut Random) -> Architecture {
             noisy: case & 2 != 0,
             shared_output_bias: case & 4 != 0,
         };
-        if architecture.check().is_ok() {
-            return architecture;
+        if plain.check().is_ok() {
+            return plain.graph();
         }
     }
 }
@@ -130,7 +133,7 @@ fn assert_close(gpu: &[f32], cpu: &[f32], tolerance: f32, what: &str) {
 
 /// A GPU learner and a CPU learner that are given the same work.
 struct Twins {
-    architecture: Architecture,
+    graph: Graph,
     training: Training,
     gpu: Learner,
     cpu: swiftq_nn::Learner,
@@ -139,24 +142,24 @@ struct Twins {
 }
 
 impl Twins {
-    fn new(architecture: Architecture, training: Training, mut rng: Random) -> Self {
-        println!("{architecture:?}\n{training:?}");
-        let parameters = weights(&architecture, &mut rng);
-        let mut gpu = Learner::new(&architecture, training, &parameters).unwrap();
-        let mut cpu = swiftq_nn::Learner::new(&architecture, training, &parameters);
+    fn new(graph: Graph, training: Training, mut rng: Random) -> Self {
+        println!("{graph:?}\n{training:?}");
+        let parameters = weights(&graph, &mut rng);
+        let mut gpu = Learner::new(&graph, training, &parameters).unwrap();
+        let mut cpu = swiftq_nn::Learner::new(&graph, training, &parameters);
         assert_eq!(gpu.read(Part::Online).unwrap(), parameters);
         if training.target {
             assert_eq!(gpu.read(Part::Target).unwrap(), parameters);
-            let target = weights(&architecture, &mut rng);
+            let target = weights(&graph, &mut rng);
             gpu.write(Part::Target, &target).unwrap();
             cpu.write(Part::Target, &target);
         }
-        Self { architecture, training, gpu, cpu, last_norm: 0.0, rng }
+        Self { graph, training, gpu, cpu, last_norm: 0.0, rng }
     }
 
     fn predict(&mut self, rows: usize) {
-        let data = Data::draw(&self.architecture, rows, &mut self.rng);
-        let mut gpu = vec![f32::NAN; rows * self.architecture.output_width()];
+        let data = Data::draw(&self.graph, rows, &mut self.rng);
+        let mut gpu = vec![f32::NAN; rows * self.graph.output_width()];
         let mut cpu = gpu.clone();
         self.gpu.predict(data.inputs(), &mut gpu).unwrap();
         self.cpu.predict(data.inputs(), &mut cpu);
@@ -166,11 +169,11 @@ impl Twins {
     /// Whether the CPU's gradient for `data` stays put when its weights move by a few roundings.
     /// Where it does not, as at a ReLU's corner, two correct engines may disagree.
     fn is_steady(&mut self, data: &Data, deltas: &[f32]) -> bool {
-        let shakes = uniform(self.architecture.parameters(), &mut self.rng);
+        let shakes = uniform(self.graph.parameters(), &mut self.rng);
         let [up, down] = [1e-5, -1e-5].map(|size| {
             let shaken = self.cpu.read(Part::Online).into_iter().zip(&shakes);
             let shaken: Vec<f32> = shaken.map(|(w, shake)| w * (1.0 + size * shake)).collect();
-            let mut probe = swiftq_nn::Learner::new(&self.architecture, ADAM, &shaken);
+            let mut probe = swiftq_nn::Learner::new(&self.graph, ADAM, &shaken);
             probe.set_updates(self.cpu.updates());
             probe.fit(data.batch(), 0.0, &mut |_, gradient| {
                 gradient.copy_from_slice(deltas);
@@ -178,16 +181,16 @@ impl Twins {
             });
             probe.read(Part::FirstMoment)
         });
-        self.architecture.layers().iter().all(|layer| {
+        self.graph.layers().all(|layer| {
             let range = &layer.weight.range;
             first_difference(&up[range.clone()], &down[range.clone()], 5e-4).is_none()
         })
     }
 
     fn fit(&mut self, rows: [usize; 3], rate: f32) {
-        let deltas = uniform(rows[0] * self.architecture.output_width(), &mut self.rng);
+        let deltas = uniform(rows[0] * self.graph.output_width(), &mut self.rng);
         let steady = (0..100).find_map(|_| {
-            let data = rows.map(|rows| Data::draw(&self.architecture, rows, &mut self.rng));
+            let data = rows.map(|rows| Data::draw(&self.graph, rows, &mut self.rng));
             self.is_steady(&data[0], &deltas).then_some(data)
         });
         let data = steady.expect("no batch has a steady gradient");
@@ -212,7 +215,7 @@ impl Twins {
         assert_eq!(self.gpu.updates(), self.cpu.updates());
         for part in self.training.parts() {
             let (gpu, cpu) = (self.gpu.read(part).unwrap(), self.cpu.read(part));
-            for tensor in self.architecture.layers().iter().flat_map(|layer| layer.tensors()) {
+            for tensor in self.graph.tensors() {
                 let (range, what) = (tensor.range.clone(), format!("{part:?} {}", tensor.name));
                 assert_close(&gpu[range.clone()], &cpu[range], tolerance, &what);
             }
@@ -257,6 +260,19 @@ fn random_networks_match_the_cpu_for_ten_steps() {
 }
 
 #[test]
+fn graphs_of_every_form_match_the_cpu() {
+    if skipped() {
+        return;
+    }
+    for seed in 0..if crate::adapters()[0].software { 2 } else { 20 } {
+        let mut rng = Random::seed_from_u64(seed);
+        let mut twins = Twins::new(graphs::tangle(&mut rng), ADAM, rng);
+        (0..2).for_each(|_| twins.fit([7, 3, 5], 1e-3));
+        twins.compare(1e-3);
+    }
+}
+
+#[test]
 fn the_nature_network_has_the_cpus_gradient() {
     if skipped() {
         return;
@@ -269,12 +285,12 @@ fn the_nature_network_has_the_cpus_gradient() {
     });
     let image =
         Image { shape: [4, 84, 84], pixels: Pixels::Bytes(1.0 / 255.0), convs: convs.into() };
-    let architecture = Architecture { images: vec![image], ..dense(0, &[512], &[9]) };
-    let mut twins = Twins::new(architecture, ADAM, Random::seed_from_u64(0));
+    let graph = Architecture { images: vec![image], ..dense(0, &[512], &[9]) }.graph();
+    let mut twins = Twins::new(graph, ADAM, Random::seed_from_u64(0));
     twins.predict(1);
     // Among so many units some are always at a ReLU's corner, unless the biases keep them away.
     let mut parameters: Vec<f32> = twins.cpu.read(Part::Online).iter().map(|w| 0.1 * w).collect();
-    for i in twins.architecture.layers().into_iter().flat_map(|layer| layer.bias.range) {
+    for i in twins.graph.layers().flat_map(|layer| layer.bias.range.clone()) {
         parameters[i] = if i % 3 == 0 { -1.0 } else { 1.0 };
     }
     twins.gpu.write(Part::Online, &parameters).unwrap();
@@ -290,8 +306,8 @@ fn long_sums_and_wide_layers_match_the_cpu() {
     }
     let options =
         |plain| Architecture { layer_norm: true, noisy: true, shared_output_bias: true, ..plain };
-    for (architecture, rows) in [(dense(5, &[10], &[6, 1]), 3001), (dense(3, &[1030], &[2]), 1)] {
-        let mut twins = Twins::new(options(architecture), ADAM, Random::seed_from_u64(1));
+    for (graph, rows) in [(dense(5, &[10], &[6, 1]), 3001), (dense(3, &[1030], &[2]), 1)] {
+        let mut twins = Twins::new(options(graph).graph(), ADAM, Random::seed_from_u64(1));
         twins.fit([rows, 0, 1], 1e-3);
         twins.compare(1e-3);
         twins.predict(1);
@@ -303,7 +319,7 @@ fn predictions_take_any_count_of_rows() {
     if skipped() {
         return;
     }
-    let mut twins = Twins::new(dense(3, &[5], &[2]), ADAM, Random::seed_from_u64(2));
+    let mut twins = Twins::new(dense(3, &[5], &[2]).graph(), ADAM, Random::seed_from_u64(2));
     for rows in [0, 1, 2 * PIECE_ROWS + 1] {
         twins.predict(rows);
     }
@@ -315,20 +331,20 @@ fn a_restored_learner_continues_bit_for_bit() {
         return;
     }
     let rng = &mut Random::seed_from_u64(3);
-    let architecture = random_architecture(7, rng);
+    let graph = random_architecture(7, rng);
     let [mut first, mut second] =
-        [(); 2].map(|()| Learner::new(&architecture, ADAM, &weights(&architecture, rng)).unwrap());
+        [(); 2].map(|()| Learner::new(&graph, ADAM, &weights(&graph, rng)).unwrap());
     let mut squared = |outputs: Outputs, gradient: &mut [f32]| {
         gradient.copy_from_slice(outputs.learned);
         true
     };
-    first.fit(Data::draw(&architecture, 16, rng).batch(), 1e-2, &mut squared).unwrap();
+    first.fit(Data::draw(&graph, 16, rng).batch(), 1e-2, &mut squared).unwrap();
     for part in ADAM.parts() {
         second.write(part, &first.read(part).unwrap()).unwrap();
     }
     second.set_updates(first.updates());
     for _ in 0..3 {
-        let data = Data::draw(&architecture, 11, rng);
+        let data = Data::draw(&graph, 11, rng);
         first.fit(data.batch(), 1e-2, &mut squared).unwrap();
         second.fit(data.batch(), 1e-2, &mut squared).unwrap();
     }
@@ -338,8 +354,8 @@ fn a_restored_learner_continues_bit_for_bit() {
 }
 
 fn small_twins() -> (Twins, Data) {
-    let mut twins = Twins::new(dense(3, &[5], &[2]), ADAM, Random::seed_from_u64(4));
-    let data = Data::draw(&twins.architecture, 4, &mut twins.rng);
+    let mut twins = Twins::new(dense(3, &[5], &[2]).graph(), ADAM, Random::seed_from_u64(4));
+    let data = Data::draw(&twins.graph, 4, &mut twins.rng);
     (twins, data)
 }
 
@@ -388,14 +404,13 @@ fn wrong_arguments_are_errors() {
     if skipped() {
         return;
     }
-    let (Twins { architecture, cpu, .. }, data) = small_twins();
+    let (Twins { graph, cpu, .. }, data) = small_twins();
     let training = Training { optimizer: Optimizer::Sgd, target: false, ..ADAM };
-    let mut gpu = Learner::new(&architecture, training, &cpu.read(Part::Online)).unwrap();
+    let mut gpu = Learner::new(&graph, training, &cpu.read(Part::Online)).unwrap();
     let with_target = Batch { target: Some(data.inputs()), ..data.batch() };
     let empty = Data { rows: 0, floats: Vec::new(), bytes: Vec::new() };
     let errors = [
-        (Learner::new(&architecture, training, &[0.0]).err(), "needs 32 parameters, not 1"),
-        (Learner::new(&dense(0, &[], &[1]), training, &[]).err(), "needs inputs"),
+        (Learner::new(&graph, training, &[0.0]).err(), "needs 32 parameters, not 1"),
         (gpu.predict(data.inputs(), &mut [0.0]).err(), "needs 8 outputs, not 1"),
         (gpu.predict(Inputs { rows: 5, ..data.inputs() }, &mut []).err(), "15 input floats"),
         (gpu.fit(with_target, 0.1, &mut fill(1.0, true)).err(), "no Target"),
@@ -415,8 +430,8 @@ fn a_batch_past_the_limits_is_refused_and_the_learner_goes_on() {
     if skipped() {
         return;
     }
-    let mut twins = Twins::new(dense(1, &[1 << 14], &[1]), ADAM, Random::seed_from_u64(5));
-    let data = Data::draw(&twins.architecture, 1 << 16, &mut twins.rng);
+    let mut twins = Twins::new(dense(1, &[1 << 14], &[1]).graph(), ADAM, Random::seed_from_u64(5));
+    let data = Data::draw(&twins.graph, 1 << 16, &mut twins.rng);
     let error = twins.gpu.fit(data.batch(), 0.1, &mut fill(1.0, true)).unwrap_err();
     assert!(matches!(error, Error::TooLarge { what: "activations of a batch", .. }), "{error}");
     twins.fit([2, 0, 0], 1e-3);
@@ -449,7 +464,7 @@ fn a_lost_device_fails_every_call() {
 fn a_machine_without_a_gpu_gets_an_error() {
     // This crate is built without the browser's backend, so asking for it hides every adapter.
     if std::env::var("WGPU_BACKEND").as_deref() == Ok("webgpu") {
-        let learner = Learner::new(&dense(1, &[], &[1]), ADAM, &[0.0; 2]);
+        let learner = Learner::new(&dense(1, &[], &[1]).graph(), ADAM, &[0.0; 2]);
         assert_eq!((crate::adapters(), learner.err()), (Vec::new(), Some(Error::NoAdapter)));
         return;
     }

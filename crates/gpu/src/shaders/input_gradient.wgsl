@@ -1,4 +1,4 @@
-// The gradient at a layer's input, through the ReLU before it.
+// The gradient at a layer's input, through the ReLU that made its first GATED quads.
 //
 // The padded input is cut into CELLS of one stride each. Every pixel of a cell is reached from the
 // same REACH of output positions, so a cell is a row of the result, and its pixels and channels
@@ -40,7 +40,10 @@ fn store(row: u32, j: u32, sum: vec4f) {
     let pixel = at.yz * STRIDE + place(j / IN.quads, STRIDE).yz - PADDING;
     if all(pixel < IN.size) {
         let index = cell(IN, at.x, pixel) + j % IN.quads;
-        var value = select(vec4f(), sum, inputs[index] > vec4f());
+        var value = sum;
+        if j % IN.quads < GATED {
+            value = select(vec4f(), sum, inputs[index] > vec4f());
+        }
         if ACCUMULATE {
             value += input_deltas[index];
         }

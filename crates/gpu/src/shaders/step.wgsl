@@ -1,4 +1,4 @@
-// Clips the gradient and takes the step that swiftq_nn::Step describes.
+// Clips the gradient and takes the step that swiftq_nn::OptimizerStep describes.
 
 @compute @workgroup_size(THREADS)
 fn main(id: Thread) {

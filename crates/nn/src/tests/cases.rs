@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::{Architecture, Conv, Image, Init, Inputs, Optimizer, Pixels, Training};
+use crate::{Architecture, Conv, Graph, Image, Init, Inputs, Optimizer, Pixels, Training};
 
 pub type Random = Xoshiro256PlusPlus;
 
@@ -61,11 +61,11 @@ fn image(rng: &mut Random) -> Image {
     }
 }
 
-/// An architecture with this many images, and everything else drawn at random.
-pub fn architecture(rng: &mut Random, images: usize) -> Architecture {
+/// A plain network with this many images, and everything else drawn at random.
+pub fn graph(rng: &mut Random, images: usize) -> Graph {
     let widths = [3, 6, 16, 20, 48, 66, 132, 270];
     loop {
-        let architecture = Architecture {
+        let plain = Architecture {
             images: (0..images).map(|_| image(rng)).collect(),
             features: *[0, 0, 1, 4, 17, 70, 300].choose(rng).unwrap(),
             hidden: (0..rng.random_range(0..3)).map(|_| *widths.choose(rng).unwrap()).collect(),
@@ -76,15 +76,15 @@ pub fn architecture(rng: &mut Random, images: usize) -> Architecture {
             noisy: rng.random(),
             shared_output_bias: rng.random(),
         };
-        if architecture.check().is_ok() && architecture.parameters() < 100_000 {
-            return architecture;
+        if plain.check().is_ok() && plain.graph().parameters() < 100_000 {
+            return plain.graph();
         }
     }
 }
 
 /// First weights, shaken so that no two gains or noise scales are alike.
-pub fn parameters(rng: &mut Random, architecture: &Architecture) -> Vec<f32> {
-    let mut parameters = architecture.initialise(Init::FanIn, rng);
+pub fn parameters(rng: &mut Random, graph: &Graph) -> Vec<f32> {
+    let mut parameters = graph.initialise(Init::FanIn, rng);
     for value in &mut parameters {
         *value = *value * rng.random_range(0.5..2.0) + rng.random_range(-0.01..0.01);
     }
@@ -99,7 +99,7 @@ pub struct Rows {
 
 impl Rows {
     /// Anything from noise to nearly equal rows on a blank background, as in a game.
-    pub fn new(rng: &mut Random, architecture: &Architecture, rows: usize) -> Self {
+    pub fn new(rng: &mut Random, graph: &Graph, rows: usize) -> Self {
         let [change, filled] = [(); 2].map(|()| *[0.01, 0.1, 1.0].choose(rng).unwrap());
         let mut draw = |width: usize| -> Vec<u8> {
             let mut or_noise =
@@ -107,9 +107,9 @@ impl Rows {
             let background: Vec<u8> = (0..width).map(|_| or_noise(filled, 0)).collect();
             (0..rows * width).map(|i| or_noise(change, background[i % width])).collect()
         };
-        let floats = draw(architecture.input_floats());
+        let floats = draw(graph.input_floats());
         let floats = floats.into_iter().map(|byte| f32::from(byte as i8) / 100.0).collect();
-        Self { rows, floats, bytes: draw(architecture.input_bytes()) }
+        Self { rows, floats, bytes: draw(graph.input_bytes()) }
     }
 
     pub fn inputs(&self) -> Inputs<'_> {

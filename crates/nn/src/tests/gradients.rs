@@ -6,23 +6,20 @@ use rand::seq::IndexedRandom;
 
 use super::cases::{self, Random, Rows, assert_close};
 use super::twin::Twin;
-use crate::patches::{Patches, Window};
-use crate::plan::Plan;
+use crate::cpu::division::{Division, Split};
+use crate::cpu::lowering::lower;
+use crate::cpu::ops::patches::{Patches, Window};
 use crate::{
-    Architecture, Batch, Conv, Image, Layer, Learner, Network, Optimizer, Part, Pixels, Scratch,
+    Architecture, Batch, Conv, Graph, Image, Learner, Network, Optimizer, Part, Pixels, Scratch,
     noise,
 };
 
-fn twin<'a>(architecture: &'a Architecture, parameters: &[f32], part: Option<Part>) -> Twin<'a> {
+fn twin<'a>(graph: &'a Graph, parameters: &[f32], part: Option<Part>) -> Twin<'a> {
     let mut factors = Vec::new();
     if let Some(part) = part {
-        noise(architecture, 7, 0, part, &mut factors);
+        noise(graph, 7, 0, part, &mut factors);
     }
-    Twin {
-        architecture,
-        parameters: parameters.iter().map(|&p| p.into()).collect(),
-        noise: factors,
-    }
+    Twin { graph, parameters: parameters.iter().map(|&p| p.into()).collect(), noise: factors }
 }
 
 /// For each tensor, a random direction within it and the loss's slope along that direction.
@@ -36,8 +33,7 @@ fn slopes(
         twin.predict(rows.inputs()).iter().zip(weights).map(|(out, &w)| out * f64::from(w)).sum()
     };
     let (here, step) = (loss(twin), 1e-9);
-    let layers = twin.architecture.layers();
-    let slopes = layers.iter().flat_map(Layer::tensors).map(|tensor| {
+    let slopes = twin.graph.tensors().map(|tensor| {
         let direction: Vec<f64> =
             tensor.range.clone().map(|_| rng.random_range(-1.0..1.0)).collect();
         let saved = twin.parameters.clone();
@@ -49,32 +45,27 @@ fn slopes(
     slopes.collect()
 }
 
-fn check(seed: u64, architecture: &Architecture, row_counts: &[usize], scratch: &mut Scratch) {
+fn check(seed: u64, graph: &Graph, row_counts: &[usize], scratch: &mut Scratch) {
     let rng = &mut cases::random(seed);
-    let [online, target] = [(); 2].map(|()| cases::parameters(rng, architecture));
+    let [online, target] = [(); 2].map(|()| cases::parameters(rng, graph));
     let counts = [(); 3].map(|()| *row_counts.choose(rng).unwrap());
-    let rows = counts.map(|count| Rows::new(rng, architecture, count));
+    let rows = counts.map(|count| Rows::new(rng, graph, count));
     let [learned, other, later] = [0, 1, 2].map(|i| rows[i].inputs());
     let weights: Vec<f32> =
-        (0..counts[0] * architecture.output_width()).map(|_| rng.random_range(-1.0..1.0)).collect();
+        (0..counts[0] * graph.output_width()).map(|_| rng.random_range(-1.0..1.0)).collect();
 
     let mut out = vec![0.0; weights.len()];
-    Network::new(architecture, &online).predict(learned, scratch, &mut out);
-    assert_close(
-        &out,
-        &twin(architecture, &online, None).predict(learned),
-        1e-3,
-        &(seed, architecture),
-    );
+    Network::new(graph, &online).predict(learned, scratch, &mut out);
+    assert_close(&out, &twin(graph, &online, None).predict(learned), 1e-3, &(seed, graph));
 
-    let mut noisy = twin(architecture, &online, Some(Part::Online));
-    let targets = twin(architecture, &target, Some(Part::Target)).predict(later);
+    let mut noisy = twin(graph, &online, Some(Part::Online));
+    let targets = twin(graph, &target, Some(Part::Target)).predict(later);
     let truth = [noisy.predict(learned), noisy.predict(other), targets];
     let slopes = slopes(rng, &mut noisy, &rows[0], &weights);
     for level in cases::levels() {
-        let context = (seed, level, counts, architecture);
+        let context = (seed, level, counts, graph);
         let training = cases::training(Optimizer::Adam { epsilon: 1e-8 }, 1);
-        let mut learner = Learner::with_level(architecture, training, &online, level);
+        let mut learner = Learner::with_level(graph, training, &online, level);
         learner.write(Part::Target, &target);
         learner.predict(learned, &mut out);
         let batch = Batch { learned, online: Some(other), target: Some(later) };
@@ -106,7 +97,7 @@ fn check(seed: u64, architecture: &Architecture, row_counts: &[usize], scratch: 
 fn dense_networks_match_the_twin() {
     let (rng, scratch) = (&mut cases::random(0), &mut Scratch::default());
     for seed in 0..80 {
-        check(seed, &cases::architecture(rng, 0), &[1, 2, 3, 7, 32, 70], scratch);
+        check(seed, &cases::graph(rng, 0), &[1, 2, 3, 7, 32, 70], scratch);
     }
 }
 
@@ -115,9 +106,12 @@ fn batches_that_are_summed_by_chunks_match_the_twin() {
     let plain = cases::dense(9, &[130, 100], &[1, 4]);
     let full =
         Architecture { layer_norm: true, noisy: true, shared_output_bias: true, ..plain.clone() };
-    for (seed, architecture, rows, chunks) in [(0, plain, 251, 2), (1, full, 391, 6)] {
-        assert_eq!(Plan::new(&architecture, Level::new()).dense_chunks(rows), Some(chunks));
-        check(seed, &architecture, &[rows], &mut Scratch::default());
+    for (seed, graph, rows, chunks) in [(0, plain.graph(), 251, 2), (1, full.graph(), 391, 6)] {
+        assert_eq!(
+            Division::new(&lower(&graph, Level::new()), [rows; 3], 1).split,
+            Split::Chunks(chunks)
+        );
+        check(seed, &graph, &[rows], &mut Scratch::default());
     }
 }
 
@@ -126,8 +120,34 @@ fn convolutions_match_the_twin() {
     let (rng, scratch) = (&mut cases::random(1), &mut Scratch::default());
     for seed in 0..120 {
         let images = if seed % 3 == 0 { 2 } else { 1 };
-        check(seed, &cases::architecture(rng, images), &[1, 2, 5, 13, 37], scratch);
+        check(seed, &cases::graph(rng, images), &[1, 2, 5, 13, 37], scratch);
     }
+}
+
+#[test]
+fn graphs_of_every_form_match_the_twin() {
+    for seed in 0..60 {
+        let graph = super::graphs::tangle(&mut cases::random(seed));
+        check(seed, &graph, &[1, 3, 9, 40], &mut Scratch::default());
+    }
+}
+
+#[test]
+fn the_plain_shape_keeps_the_names_and_order_of_its_tensors() {
+    let convs = vec![Conv { channels: 3, kernel: [2; 2], stride: [1; 2], padding: [0; 2] }];
+    let images = vec![Image { shape: [1, 2, 3], pixels: Pixels::Floats, convs }];
+    let graph = Architecture { images, ..cases::dense(1, &[4], &[1, 5]) }.graph();
+    let weights = graph
+        .tensors()
+        .step_by(2)
+        .map(|tensor| (&*tensor.name, &tensor.shape[..], tensor.range.start));
+    let expected: [(_, &[usize], _); 4] = [
+        ("image0.conv0.weight", &[3, 1, 2, 2], 0),
+        ("dense0.weight", &[4, 7], 15),
+        ("output0.weight", &[1, 2], 47),
+        ("output1.weight", &[5, 2], 50),
+    ];
+    assert_eq!(weights.collect::<Vec<_>>(), expected);
 }
 
 #[test]
@@ -142,8 +162,8 @@ fn wide_images_with_repeated_patches_match_the_twin() {
     let image = Image { shape: [2, 20, 84], pixels: Pixels::Bytes(1.0 / 255.0), convs };
     for seed in 0..8 {
         let (images, layer_norm) = (vec![image.clone()], seed % 2 == 0);
-        let architecture = Architecture { images, layer_norm, ..cases::dense(0, &[8], &[3]) };
-        check(seed, &architecture, &[9, 12], &mut Scratch::default());
+        let graph = Architecture { images, layer_norm, ..cases::dense(0, &[8], &[3]) }.graph();
+        check(seed, &graph, &[9, 12], &mut Scratch::default());
     }
 }
 

@@ -4,9 +4,9 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::cases::{self, Random, assert_close};
-use crate::kernels::dots::{transpose, wanted_dots};
-use crate::kernels::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut, lines};
-use crate::kernels::product::{Product, Start};
+use crate::cpu::kernels::dots::{transpose, wanted_dots};
+use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut, lines};
+use crate::cpu::kernels::product::{Product, Start};
 
 #[derive(Clone)]
 struct Owned {

@@ -13,7 +13,7 @@ fn update(learner: &mut Learner, x: f32, slope: f32) -> Option<f32> {
 }
 
 fn learner(training: Training) -> Learner {
-    Learner::new(&cases::dense(1, &[], &[1]), training, &[1.0, 1.0])
+    Learner::new(&cases::dense(1, &[], &[1]).graph(), training, &[1.0, 1.0])
 }
 
 /// Checks `w`, which starts at 1, after each gradient.
@@ -22,7 +22,7 @@ fn check(optimizer: Optimizer, gradients: &[f32], truth: &[f64]) {
     for level in cases::levels() {
         let training = cases::training(optimizer, 1);
         let mut learner =
-            Learner::with_level(&cases::dense(1, &[], &[1]), training, &[1.0; 2], level);
+            Learner::with_level(&cases::dense(1, &[], &[1]).graph(), training, &[1.0; 2], level);
         let step = |&gradient: &f32| {
             update(&mut learner, 1.0, gradient).unwrap();
             learner.read(Part::Online)[0]

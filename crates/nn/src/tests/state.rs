@@ -1,17 +1,17 @@
 //! What a learner's results may and may not depend on.
 
 use super::cases::{self, Rows};
-use crate::pace::{Pace, Way};
-use crate::team::Team;
+use crate::cpu::pool::ThreadPool;
+use crate::cpu::tuner::{ThreadTuner, Threading};
 use crate::{
-    Architecture, Batch, Conv, Image, Inputs, Learner, Network, Optimizer, Part, Pixels, Scratch,
-    Training, noise,
+    Architecture, Batch, Conv, Graph, Image, Inputs, Learner, Network, Optimizer, Part, Pixels,
+    Scratch, Training, noise,
 };
 
 const ADAM: Optimizer = Optimizer::Adam { epsilon: 1e-8 };
 
 /// Networks with enough work for three threads.
-fn large() -> [Architecture; 3] {
+fn large() -> [Graph; 3] {
     let conv = |channels, side, stride| Conv {
         channels,
         kernel: [side; 2],
@@ -34,15 +34,15 @@ fn large() -> [Architecture; 3] {
         },
         plain,
     ]
+    .map(|plain| plain.graph())
 }
 
 /// Predicts, updates and blends, and returns the predictions and the norm.
-fn advance(learner: &mut Learner, architecture: &Architecture) -> Vec<f32> {
+fn advance(learner: &mut Learner, graph: &Graph) -> Vec<f32> {
     let (rng, step) = (&mut cases::random(learner.updates()), learner.updates() as usize);
-    let rows =
-        [0, 1, 2].map(|pass| Rows::new(rng, architecture, [37, 1, 270, 7][(step + pass) % 4]));
+    let rows = [0, 1, 2].map(|pass| Rows::new(rng, graph, [37, 1, 270, 7][(step + pass) % 4]));
     let [learned, online, target] = [0, 1, 2].map(|pass| rows[pass].inputs());
-    let mut out = vec![0.0; target.rows * architecture.output_width()];
+    let mut out = vec![0.0; target.rows * graph.output_width()];
     learner.predict(target, &mut out);
     let batch = Batch { learned, online: (step % 2 == 0).then_some(online), target: Some(target) };
     let norm = learner.fit(batch, 1e-3, &mut |outputs, gradient| {
@@ -65,37 +65,37 @@ fn state(learner: &Learner) -> (Vec<Vec<u32>>, u64) {
 #[test]
 fn threads_change_no_bit() {
     // Only the streaming stores differ by instruction set, and the last network uses them all.
-    for (architecture, levels) in large().iter().zip([1, 1, 4]) {
-        let parameters = cases::parameters(&mut cases::random(0), architecture);
+    for (graph, levels) in large().iter().zip([1, 1, 4]) {
+        let parameters = cases::parameters(&mut cases::random(0), graph);
         for level in cases::levels().into_iter().take(levels) {
             let ways = [
-                (1, Way::Alone),
-                (2, Way::Cached),
-                (3, Way::Cached),
-                (2, Way::Streamed),
-                (3, Way::Streamed),
+                (1, Threading::Alone),
+                (2, Threading::Cached),
+                (3, Threading::Cached),
+                (2, Threading::Streamed),
+                (3, Threading::Streamed),
             ];
             let [alone, others @ ..] = ways.map(|(threads, way)| {
                 let training =
                     Training { max_grad_norm: Some(1.0), ..cases::training(ADAM, threads) };
-                let mut learner = Learner::with_level(architecture, training, &parameters, level);
-                learner.pace = Pace::new([way; 3]);
-                let results: Vec<_> = (0..4).map(|_| advance(&mut learner, architecture)).collect();
+                let mut learner = Learner::with_level(graph, training, &parameters, level);
+                learner.tuner = ThreadTuner::new([way; 3]);
+                let results: Vec<_> = (0..4).map(|_| advance(&mut learner, graph)).collect();
                 (results, state(&learner))
             });
-            assert!(others.iter().all(|other| *other == alone), "{level:?} {architecture:?}");
+            assert!(others.iter().all(|other| *other == alone), "{level:?} {graph:?}");
         }
     }
 }
 
 #[test]
-fn the_pace_settles_on_the_fastest_way_and_follows_a_change() {
-    let mut pace = Pace::default();
-    for fastest in [Way::Streamed, Way::Alone, Way::Cached] {
+fn the_tuner_settles_on_the_fastest_way_and_follows_a_change() {
+    let mut tuner = ThreadTuner::default();
+    for fastest in [Threading::Streamed, Threading::Alone, Threading::Cached] {
         let right = (0..10_000).filter(|update| {
-            let right = pace.way() == fastest;
+            let right = tuner.way() == fastest;
             let interruption = if update % 97 == 0 { 100.0 } else { 0.0 };
-            pace.record(interruption + if right { 1.0 } else { 1.5 });
+            tuner.record(interruption + if right { 1.0 } else { 1.5 });
             right
         });
         assert!(right.count() > 8_500, "{fastest:?}");
@@ -106,25 +106,21 @@ fn the_pace_settles_on_the_fastest_way_and_follows_a_change() {
 fn a_learner_rebuilt_from_its_parts_continues_bit_for_bit() {
     for seed in 0..30 {
         let (rng, training) = (&mut cases::random(seed), cases::training(ADAM, 1));
-        let architecture = &cases::architecture(rng, seed as usize % 3);
-        let parameters = cases::parameters(rng, architecture);
-        let mut original = Learner::new(architecture, training, &parameters);
+        let graph = &cases::graph(rng, seed as usize % 3);
+        let parameters = cases::parameters(rng, graph);
+        let mut original = Learner::new(graph, training, &parameters);
         assert_eq!(original.read(Part::Online), parameters);
         assert_eq!(original.read(Part::Target), parameters);
         for _ in 0..3 {
-            advance(&mut original, architecture);
+            advance(&mut original, graph);
         }
         // The copy has a past of its own, which must leave no trace.
-        let mut copy = Learner::new(architecture, training, &cases::parameters(rng, architecture));
-        advance(&mut copy, architecture);
+        let mut copy = Learner::new(graph, training, &cases::parameters(rng, graph));
+        advance(&mut copy, graph);
         training.parts().into_iter().for_each(|part| copy.write(part, &original.read(part)));
         copy.set_updates(original.updates());
         for _ in 0..2 {
-            assert_eq!(
-                advance(&mut copy, architecture),
-                advance(&mut original, architecture),
-                "{seed}"
-            );
+            assert_eq!(advance(&mut copy, graph), advance(&mut original, graph), "{seed}");
         }
         assert!(state(&copy) == state(&original), "{seed}");
     }
@@ -132,13 +128,13 @@ fn a_learner_rebuilt_from_its_parts_continues_bit_for_bit() {
 
 #[test]
 fn a_row_has_the_same_bits_alone_as_in_a_batch() {
-    for architecture in &large() {
+    for graph in &large() {
         let (rng, scratch) = (&mut cases::random(1), &mut Scratch::default());
-        let network = Network::new(architecture, &cases::parameters(rng, architecture));
-        let (rows, width) = (Rows::new(rng, architecture, 70), architecture.output_width());
+        let network = Network::new(graph, &cases::parameters(rng, graph));
+        let (rows, width) = (Rows::new(rng, graph, 70), graph.output_width());
         let (mut all, mut one) = (vec![0.0; 70 * width], vec![0.0; width]);
         network.predict(rows.inputs(), scratch, &mut all);
-        let (floats, bytes) = (architecture.input_floats(), architecture.input_bytes());
+        let (floats, bytes) = (graph.input_floats(), graph.input_bytes());
         for (i, expected) in all.chunks(width).enumerate() {
             let floats = &rows.inputs().floats[i * floats..][..floats];
             let bytes = &rows.inputs().bytes[i * bytes..][..bytes];
@@ -150,12 +146,12 @@ fn a_row_has_the_same_bits_alone_as_in_a_batch() {
 
 #[test]
 fn a_failed_update_changes_nothing() {
-    for architecture in &large() {
+    for graph in &large() {
         let rng = &mut cases::random(2);
-        let parameters = cases::parameters(rng, architecture);
+        let parameters = cases::parameters(rng, graph);
         let [mut tried, mut spared] =
-            [(); 2].map(|()| Learner::new(architecture, cases::training(ADAM, 2), &parameters));
-        let rows = Rows::new(rng, architecture, 9);
+            [(); 2].map(|()| Learner::new(graph, cases::training(ADAM, 2), &parameters));
+        let rows = Rows::new(rng, graph, 9);
         let poison = vec![f32::NAN; rows.inputs().floats.len()];
         let (sound, poisoned) = (rows.inputs(), Inputs { floats: &poison, ..rows.inputs() });
         for (learned, slope, proceed) in [
@@ -175,16 +171,16 @@ fn a_failed_update_changes_nothing() {
             );
             assert_eq!(norm, None);
         }
-        assert_eq!(advance(&mut tried, architecture), advance(&mut spared, architecture));
+        assert_eq!(advance(&mut tried, graph), advance(&mut spared, graph));
         assert!(state(&tried) == state(&spared));
     }
 }
 
 #[test]
 fn no_rows_are_no_work() {
-    for architecture in &large() {
-        let parameters = cases::parameters(&mut cases::random(3), architecture);
-        let mut learner = Learner::new(architecture, cases::training(ADAM, 2), &parameters);
+    for graph in &large() {
+        let parameters = cases::parameters(&mut cases::random(3), graph);
+        let mut learner = Learner::new(graph, cases::training(ADAM, 2), &parameters);
         let learned = Inputs { rows: 0, floats: &[], bytes: &[] };
         learner.predict(learned, &mut []);
         assert_eq!(
@@ -197,10 +193,10 @@ fn no_rows_are_no_work() {
 
 #[test]
 fn noise_is_a_signed_root_of_a_normal_and_follows_its_three_arguments() {
-    let architecture = Architecture { noisy: true, ..cases::dense(20_000, &[6], &[1, 4]) };
+    let graph = Architecture { noisy: true, ..cases::dense(20_000, &[6], &[1, 4]) }.graph();
     let draw = |seed, updates, part| {
         let mut factors = vec![9.0];
-        noise(&architecture, seed, updates, part, &mut factors);
+        noise(&graph, seed, updates, part, &mut factors);
         factors
     };
     let factors = draw(1, 5, Part::Online);
@@ -216,15 +212,15 @@ fn noise_is_a_signed_root_of_a_normal_and_follows_its_three_arguments() {
 }
 
 #[test]
-fn a_team_runs_each_task_once_and_survives_a_panic() {
-    let mut team = Team::new(4);
+fn a_pool_runs_each_task_once_and_survives_a_panic() {
+    let mut pool = ThreadPool::new(4);
     let failure = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        team.for_each(4, 0..8, |task| assert_ne!(task, 5));
+        pool.for_each(4, 0..8, |task| assert_ne!(task, 5));
     }));
     assert!(failure.is_err());
     for round in 0..3000 {
         let mut counts = vec![0; round % 300];
-        team.for_each(1 + round % 5, counts.iter_mut(), |count| *count += 1);
+        pool.for_each(1 + round % 5, counts.iter_mut(), |count| *count += 1);
         assert!(counts.iter().all(|&count| count == 1));
     }
 }

@@ -1,9 +1,9 @@
-//! The naive twin: an architecture's definition, one row at a time, in `f64`.
+//! The naive twin: a graph's definition, one row at a time, in `f64`.
 
-use crate::{Architecture, Conv, Inputs, Layer, Pixels};
+use crate::{Activation, Affine, Conv, Graph, Inputs, Layer, Op, Pixels};
 
 pub struct Twin<'a> {
-    pub architecture: &'a Architecture,
+    pub graph: &'a Graph,
     pub parameters: Vec<f64>,
     /// Empty for the means alone.
     pub noise: Vec<f32>,
@@ -11,49 +11,42 @@ pub struct Twin<'a> {
 
 impl Twin<'_> {
     pub fn predict(&self, inputs: Inputs) -> Vec<f64> {
-        let mut floats = inputs.floats.iter().map(|&value| f64::from(value));
-        let mut bytes = inputs.bytes.iter().map(|&value| f64::from(value));
-        (0..inputs.rows).flat_map(|_| self.row(&mut floats, &mut bytes)).collect()
+        (0..inputs.rows).flat_map(|row| self.row(inputs, row)).collect()
     }
 
-    fn row(
-        &self,
-        floats: &mut dyn Iterator<Item = f64>,
-        bytes: &mut dyn Iterator<Item = f64>,
-    ) -> Vec<f64> {
-        let mut layers = self.architecture.layers().into_iter();
-        let mut values = Vec::new();
-        for image in &self.architecture.images {
-            let size = image.shape.iter().product();
-            let mut pixels: Vec<f64> = match image.pixels {
-                Pixels::Bytes(scale) => {
-                    bytes.take(size).map(|byte| byte * f64::from(scale)).collect()
+    /// Each value is in channel, row, column order.
+    pub fn row(&self, inputs: Inputs, row: usize) -> Vec<f64> {
+        let (graph, mut noise, mut values) = (self.graph, &self.noise[..], Vec::<Vec<f64>>::new());
+        for node in graph.nodes() {
+            let read: Vec<f64> =
+                node.inputs.iter().flat_map(|&input| values[input].clone()).collect();
+            let size = node.shape.size();
+            values.push(match &node.op {
+                &Op::Input { pixels: Pixels::Floats, start } => {
+                    let floats = &inputs.floats[row * graph.input_floats() + start..][..size];
+                    floats.iter().map(|&float| float.into()).collect()
                 }
-                Pixels::Floats => floats.take(size).collect(),
-            };
-            for ((conv, shape), layer) in image.convs.iter().zip(image.shapes()).zip(&mut layers) {
-                pixels = self.conv(&layer, conv, shape, &pixels);
-            }
-            values.extend(pixels);
+                &Op::Input { pixels: Pixels::Bytes(scale), start } => {
+                    let bytes = &inputs.bytes[row * graph.input_bytes() + start..][..size];
+                    bytes.iter().map(|&byte| f64::from(byte) * f64::from(scale)).collect()
+                }
+                Op::Affine(affine) => match &affine.window {
+                    Some(conv) => {
+                        self.conv(affine, conv, graph.nodes()[node.inputs[0]].shape.image(), &read)
+                    }
+                    None => self.activate(affine, self.dense(&affine.layer, &read, &mut noise)),
+                },
+                Op::Concat => read,
+                &Op::Slice { start } => read[start..start + size].into(),
+            });
         }
-        values.extend(floats.take(self.architecture.features));
-        let mut noise = &self.noise[..];
-        for layer in layers.by_ref().take(self.architecture.hidden.len()) {
-            values = self.activate(&layer, self.dense(&layer, &values, &mut noise));
-        }
-        let groups = layers.enumerate().flat_map(|(i, layer)| {
-            let share = layer.weight.shape[1];
-            let first = if self.architecture.hidden.is_empty() { 0 } else { i * share };
-            self.dense(&layer, &values[first..first + share], &mut noise)
-        });
-        let outputs = groups.collect();
         assert!(noise.is_empty());
-        outputs
+        graph.outputs().iter().flat_map(|&output| values[output].clone()).collect()
     }
 
     fn dense(&self, layer: &Layer, inputs: &[f64], noise: &mut &[f32]) -> Vec<f64> {
         let (width, p) = (layer.weight.shape[0], &self.parameters);
-        let factors = noise.split_off(..inputs.len() + width);
+        let factors = layer.sigma.as_ref().and_then(|_| noise.split_off(..inputs.len() + width));
         let unit = |unit: usize| {
             let bias = unit % layer.bias.range.len();
             let mut sum = p[layer.bias.range.start + bias];
@@ -73,7 +66,7 @@ impl Twin<'_> {
         (0..width).map(unit).collect()
     }
 
-    fn conv(&self, layer: &Layer, conv: &Conv, shape: [usize; 3], pixels: &[f64]) -> Vec<f64> {
+    fn conv(&self, affine: &Affine, conv: &Conv, shape: [usize; 3], pixels: &[f64]) -> Vec<f64> {
         let [channels, height, width] = conv.output(shape).unwrap();
         let mut out = vec![0.0; channels * height * width];
         for at in 0..height * width {
@@ -92,7 +85,7 @@ impl Twin<'_> {
                     });
                 }
             }
-            let units = self.activate(layer, self.dense(layer, &patch, &mut &[][..]));
+            let units = self.activate(affine, self.dense(&affine.layer, &patch, &mut &[][..]));
             for (c, value) in units.into_iter().enumerate() {
                 out[c * height * width + at] = value;
             }
@@ -100,8 +93,8 @@ impl Twin<'_> {
         out
     }
 
-    fn activate(&self, layer: &Layer, mut sums: Vec<f64>) -> Vec<f64> {
-        if let Some([gain, shift]) = &layer.norm {
+    fn activate(&self, affine: &Affine, mut sums: Vec<f64>) -> Vec<f64> {
+        if let Some([gain, shift]) = &affine.layer.norm {
             let count = sums.len() as f64;
             let mean = sums.iter().sum::<f64>() / count;
             let variance = sums.iter().map(|sum| (sum - mean).powi(2)).sum::<f64>() / count;
@@ -111,6 +104,7 @@ impl Twin<'_> {
                 *sum = (*sum - mean) / (variance + 1e-5).sqrt() * gain + shift;
             }
         }
-        sums.into_iter().map(|sum| sum.max(0.0)).collect()
+        let floor = if affine.activation == Activation::None { f64::MIN } else { 0.0 };
+        sums.into_iter().map(|sum| sum.max(floor)).collect()
     }
 }

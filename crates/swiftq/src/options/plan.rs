@@ -1,7 +1,7 @@
 //! Flat settings become types, so that a senseless combination is refused here and cannot be
 //! represented further in.
 
-use swiftq_nn::{Architecture, Conv, Training};
+use swiftq_nn::{Architecture, Conv, Graph, Training};
 
 use super::{self as options, Device, Settings, TargetNetwork, Unit, recipe};
 use crate::clock::{Cadence, Decay, Schedule};
@@ -44,6 +44,7 @@ pub(crate) enum Model {
     },
     Network {
         architecture: Architecture,
+        graph: Graph,
         init: swiftq_nn::Init,
         training: Training,
         device: Device,
@@ -150,7 +151,7 @@ impl Plan {
     pub(crate) fn parameters(&self) -> usize {
         match &self.model {
             Model::Table { states, .. } => states * self.head.actions,
-            Model::Network { architecture, .. } => architecture.parameters(),
+            Model::Network { graph, .. } => graph.parameters(),
         }
     }
 }
@@ -259,7 +260,8 @@ fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience)
         Experience::Rollout { size, minibatches, .. } => size.div_ceil(minibatches),
     };
     let cure = "use a smaller `net_arch`, batch or `n_envs`";
-    capacity::require(working_bytes(&architecture, rows.max(s.n_envs)), "the network", cure)?;
+    let graph = architecture.graph();
+    capacity::require(working_bytes(&graph, rows.max(s.n_envs)), "the network", cure)?;
 
     let (epsilon, decay) = (s.optimizer_eps as f32, s.rmsprop_decay as f32);
     let training = Training {
@@ -285,7 +287,7 @@ fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience)
         options::Init::FanIn => swiftq_nn::Init::FanIn,
         options::Init::LeCun => swiftq_nn::Init::LeCun,
     };
-    Ok(Model::Network { architecture, init, training, device: s.device })
+    Ok(Model::Network { architecture, graph, init, training, device: s.device })
 }
 
 /// Adds the least padding with which each convolution's last window reaches the edge of its input.
@@ -306,15 +308,9 @@ fn reaching_the_edges(mut convs: Vec<Conv>, mut shape: [usize; 3]) -> Vec<Conv> 
 }
 
 /// A generous estimate: eight copies of the weights, and four of each row's activations.
-fn working_bytes(architecture: &Architecture, rows: usize) -> f64 {
-    let maps = architecture
-        .images
-        .iter()
-        .flat_map(|image| image.shapes())
-        .map(|shape| shape.iter().product());
-    let widths = architecture.hidden.iter().chain(&architecture.outputs).copied();
-    let activations = maps.chain(widths).sum::<usize>() + architecture.features;
-    4.0 * (8.0 * architecture.parameters() as f64 + 4.0 * rows as f64 * activations as f64)
+fn working_bytes(graph: &Graph, rows: usize) -> f64 {
+    let activations: usize = graph.nodes().iter().map(|node| node.shape.size()).sum();
+    4.0 * (8.0 * graph.parameters() as f64 + 4.0 * rows as f64 * activations as f64)
 }
 
 fn schedule(s: &Settings, experience: Experience) -> Result<Schedule> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use serde::Deserialize;
-use swiftq_nn::{Layer, Tensor};
+use swiftq_nn::Tensor;
 
 use super::{Description, Policy};
 use crate::error::refuse;
@@ -136,9 +136,7 @@ fn scaling_tensors(scaling: &Scaling) -> Vec<(&'static str, Vec<usize>, Vec<f32>
 
 fn layout(description: &Description) -> Vec<Tensor> {
     match &description.architecture {
-        Some(architecture) => {
-            architecture.layers().iter().flat_map(Layer::tensors).cloned().collect()
-        }
+        Some(architecture) => architecture.graph().tensors().cloned().collect(),
         None => {
             let shape = vec![
                 description.env.observation_space.count().unwrap_or(0),

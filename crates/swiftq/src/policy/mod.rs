@@ -111,7 +111,7 @@ impl Policy {
         let network = description
             .architecture
             .as_ref()
-            .map(|architecture| Network::new(architecture, &parameters));
+            .map(|architecture| Network::new(&architecture.graph(), &parameters));
         Self(Arc::new(Frozen { description, encoder, scaling, parameters, network }))
     }
 

@@ -1,7 +1,7 @@
 //! A network on a graphics card.
 
 use swiftq_gpu::{Adapter, Learner};
-use swiftq_nn::{Architecture, Batch, Inputs, Loss, Part, Training};
+use swiftq_nn::{Batch, Graph, Inputs, Loss, Part, Training};
 
 use super::QFunction;
 use crate::{Error, Result};
@@ -12,12 +12,12 @@ struct Gpu {
 }
 
 pub(super) fn build(
-    architecture: &Architecture,
+    graph: &Graph,
     training: Training,
     parameters: &[f32],
 ) -> Result<Box<dyn QFunction>> {
     Ok(Box::new(Gpu {
-        learner: Learner::new(architecture, training, parameters).map_err(failed)?,
+        learner: Learner::new(graph, training, parameters).map_err(failed)?,
         training,
     }))
 }

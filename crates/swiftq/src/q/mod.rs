@@ -48,7 +48,7 @@ pub(crate) trait QFunction: Send {
 }
 
 pub(crate) fn build(plan: &Plan) -> Result<Box<dyn QFunction>> {
-    let (architecture, init, training, device) = match &plan.model {
+    let (graph, init, training, device) = match &plan.model {
         &Model::Table { states, twin } => {
             return Ok(Box::new(table::Table::new(
                 states,
@@ -57,17 +57,15 @@ pub(crate) fn build(plan: &Plan) -> Result<Box<dyn QFunction>> {
                 Stream::Noise.seed(plan.seed),
             )));
         }
-        Model::Network { architecture, init, training, device } => {
-            (architecture, *init, *training, device)
-        }
+        Model::Network { graph, init, training, device, .. } => (graph, *init, *training, device),
     };
-    let parameters = architecture.initialise(init, &mut Stream::Initialisation.rng(plan.seed));
+    let parameters = graph.initialise(init, &mut Stream::Initialisation.rng(plan.seed));
     match device {
         Device::Cpu => Ok(Box::new(network::Cpu {
-            learner: Learner::new(architecture, training, &parameters),
+            learner: Learner::new(graph, training, &parameters),
             training,
         })),
-        Device::Gpu => gpu::build(architecture, training, &parameters),
+        Device::Gpu => gpu::build(graph, training, &parameters),
     }
 }
 

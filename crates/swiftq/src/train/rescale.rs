@@ -89,11 +89,11 @@ impl Trainer {
     /// then learned again. What the optimizer and the priorities remember of errors follows too.
     #[cold]
     fn change_unit(&mut self, old: f32, new: f32) -> Result<()> {
-        let (Model::Network { architecture, .. }, ratio) = (&self.plan.model, old / new) else {
+        let (Model::Network { graph, .. }, ratio) = (&self.plan.model, old / new) else {
             return Ok(());
         };
-        let layers = architecture.layers();
-        let last_layer = layers[layers.len() - architecture.outputs.len()].weight.range.start;
+        let outputs = graph.nodes()[graph.outputs()[0]].affine();
+        let last_layer = outputs.map_or(0, |first| first.layer.weight.range.start);
         let multiply = |values: &mut [f32], [hidden, last]: [f32; 2]| {
             for (index, value) in values.iter_mut().enumerate() {
                 *value *= if index < last_layer { hidden } else { last };

@@ -92,16 +92,17 @@ impl Trainer {
         let crowding = (inputs.len() - FEATURES[0]) as f32 / (FEATURES[1] - FEATURES[0]) as f32;
         let moved = INTERVAL as f32 * self.state.clock.learning_rate(&self.plan.schedule) as f32;
         let pull = self.plan.feature_decay * sparsity.share * crowding.min(1.0) * moved;
-        let (Model::Network { architecture, .. }, true) = (&self.plan.model, pull > 0.0) else {
+        let (Model::Network { graph, .. }, true) = (&self.plan.model, pull > 0.0) else {
             return Ok(());
         };
-        let convs = architecture.images.iter().map(|image| image.convs.len()).sum();
-        let weights = architecture.layers().swap_remove(convs).weight;
+        let Some(first) = graph.layers().find(|layer| layer.weight.shape.len() == 2) else {
+            return Ok(());
+        };
         // The features end both a row of input and a row of these weights.
-        let width = weights.shape[1];
+        let width = first.fan_in();
         let columns: Vec<_> = idle.into_iter().map(|input| width + input - row).collect();
         let mut parameters = self.q.function.read(Part::Online)?;
-        shrink(&mut parameters[weights.range], width, &columns, pull);
+        shrink(&mut parameters[first.weight.range.clone()], width, &columns, pull);
         self.q.function.write(Part::Online, &parameters)
     }
 }

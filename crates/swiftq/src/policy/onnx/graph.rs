@@ -15,7 +15,7 @@ pub(super) const BOOL: i32 = 9;
 pub(super) const DOUBLE: i32 = 11;
 
 #[derive(Message)]
-struct Model {
+struct OnnxModel {
     #[prost(int64, tag = "1")]
     ir_version: i64,
     #[prost(string, tag = "2")]
@@ -23,7 +23,7 @@ struct Model {
     #[prost(string, tag = "6")]
     doc_string: String,
     #[prost(message, tag = "7")]
-    graph: Option<Graph>,
+    graph: Option<OnnxGraph>,
     #[prost(message, tag = "8")]
     opset_import: Option<Opset>,
 }
@@ -35,9 +35,9 @@ struct Opset {
 }
 
 #[derive(Message)]
-pub(super) struct Graph {
+pub(super) struct OnnxGraph {
     #[prost(message, repeated, tag = "1")]
-    nodes: Vec<Node>,
+    nodes: Vec<OnnxNode>,
     #[prost(string, tag = "2")]
     name: String,
     #[prost(message, repeated, tag = "5")]
@@ -49,7 +49,7 @@ pub(super) struct Graph {
 }
 
 #[derive(Message)]
-struct Node {
+struct OnnxNode {
     #[prost(string, repeated, tag = "1")]
     inputs: Vec<String>,
     #[prost(string, tag = "2")]
@@ -103,11 +103,11 @@ struct TensorType {
     #[prost(int32, tag = "1")]
     element: i32,
     #[prost(message, tag = "2")]
-    shape: Option<Shape>,
+    shape: Option<Axes>,
 }
 
 #[derive(Message)]
-struct Shape {
+struct Axes {
     #[prost(message, repeated, tag = "1")]
     axes: Vec<Axis>,
 }
@@ -138,19 +138,19 @@ fn port(name: &str, element: i32, shape: &[usize]) -> Port {
     let axes = [batch]
         .into_iter()
         .chain(signed(shape).into_iter().map(|size| Axis { size: Some(size), name: None }));
-    let tensor = TensorType { element, shape: Some(Shape { axes: axes.collect() }) };
+    let tensor = TensorType { element, shape: Some(Axes { axes: axes.collect() }) };
     Port { name: name.into(), kind: Some(PortType { tensor: Some(tensor) }) }
 }
 
 /// Each method that adds a value gives its name.
-impl Graph {
+impl OnnxGraph {
     pub(super) fn input(&mut self, name: &str, element: i32, shape: &[usize]) -> String {
         self.inputs.push(port(name, element, shape));
         name.into()
     }
 
     pub(super) fn output(&mut self, name: &str, value: &str, element: i32, shape: &[usize]) {
-        self.nodes.push(Node {
+        self.nodes.push(OnnxNode {
             inputs: vec![value.into()],
             output: name.into(),
             operator: "Identity".into(),
@@ -171,7 +171,7 @@ impl Graph {
     ) -> String {
         let output = format!("{}{}", operator.to_lowercase(), self.nodes.len());
         let inputs = inputs.iter().map(|&input| input.into()).collect();
-        self.nodes.push(Node {
+        self.nodes.push(OnnxNode {
             inputs,
             output: output.clone(),
             operator: operator.into(),
@@ -205,6 +205,15 @@ impl Graph {
         name
     }
 
+    /// These rows side by side.
+    pub(super) fn concat(&mut self, rows: &[String]) -> String {
+        self.op_with(
+            "Concat",
+            &rows.iter().map(String::as_str).collect::<Vec<_>>(),
+            [int("axis", 1)],
+        )
+    }
+
     /// These columns of `x`.
     pub(super) fn columns(&mut self, x: &str, range: std::ops::Range<usize>) -> String {
         let [start, end, axis] =
@@ -227,7 +236,7 @@ impl Graph {
     pub(super) fn into_model(self, description: String) -> Vec<u8> {
         let graph = Some(Self { name: "policy".into(), ..self });
         let opset_import = Some(Opset { version: OPSET });
-        Model {
+        OnnxModel {
             ir_version: IR_VERSION,
             producer_name: "swiftq".into(),
             doc_string: description,

@@ -1,13 +1,14 @@
 //! The whole policy as an ONNX model, from raw observations to Q-values and the action.
 
 mod graph;
+mod network;
 mod outputs;
 mod scaling;
 
 use std::path::Path;
 
-use graph::{BOOL, DOUBLE, FLOAT, Graph, INT8, INT64, UINT8, int, ints};
-use swiftq_nn::{Architecture, Layer, Tensor};
+use graph::{BOOL, DOUBLE, FLOAT, INT8, INT64, OnnxGraph, UINT8, int, ints};
+use network::Lowering;
 
 use super::{Frozen, Policy};
 use crate::env::{Element, Space};
@@ -32,10 +33,10 @@ impl Policy {
                 "an ONNX file can hold {MAX_PARAMETERS} values, and this table has more; use `save`"
             );
         }
-        let mut export = Export { policy: &self.0, graph: Graph::default() };
+        let mut export = Export { policy: &self.0, graph: OnnxGraph::default() };
         let leaves = export.leaves()?;
         let (inputs, values) = match &self.0.description.architecture {
-            Some(architecture) => export.network(architecture, &leaves),
+            Some(architecture) => export.network(&architecture.graph(), &leaves),
             None => export.table(&leaves),
         };
         export.q_values(&inputs, &values);
@@ -54,7 +55,7 @@ impl Policy {
 
 struct Export<'a> {
     policy: &'a Frozen,
-    graph: Graph,
+    graph: OnnxGraph,
 }
 
 impl Export<'_> {
@@ -98,7 +99,7 @@ impl Export<'_> {
         for (place, digit) in places.iter_mut().zip(&digits).rev() {
             (*place, states) = (states as f32, states * digit.size);
         }
-        let numbers = concat(g, leaves);
+        let numbers = g.concat(leaves);
         let offsets = g.with_floats(
             "Sub",
             &numbers,
@@ -156,68 +157,18 @@ impl Export<'_> {
     /// Gives each run of float inputs with its place in a row, and the values.
     fn network(
         &mut self,
-        architecture: &Architecture,
+        graph: &swiftq_nn::Graph,
         leaves: &[String],
     ) -> (Vec<(usize, String)>, String) {
-        let mut floats = Vec::new();
-        let layers = architecture.layers();
-        let (mut layers, mut images) = (layers.iter(), architecture.images.iter());
-        let (mut pieces, mut features) = (Vec::new(), Vec::new());
+        let (mut floats, mut bytes) = (Vec::new(), Vec::new());
         for (part, raw) in self.policy.encoder.parts.iter().zip(leaves) {
-            let row = self.encode(part, raw);
-            floats.extend((!part.stays_bytes()).then(|| (part.start, row.clone())));
-            let Some(image) =
-                matches!(part.role, Role::Image { .. }).then(|| images.next()).flatten()
-            else {
-                features.push(row);
-                continue;
-            };
-            let mut x = self.graph.reshape(&row, &image.shape);
-            for (conv, layer) in image.convs.iter().zip(&mut layers) {
-                let [weight, bias] = [&layer.weight, &layer.bias].map(|tensor| self.tensor(tensor));
-                let geometry =
-                    [ints("strides", &conv.stride), ints("pads", &conv.padding.repeat(2))];
-                x = self.graph.op_with("Conv", &[&x, &weight, &bias], geometry);
-                x = self.activate(layer, x);
-            }
-            pieces.push(self.graph.op("Flatten", &[&x]));
-        }
-        let mut x = concat(&mut self.graph, &[pieces, features].concat());
-        for layer in layers.by_ref().take(architecture.hidden.len()) {
-            x = self.dense(layer, &x);
-            x = self.activate(layer, x);
-        }
-        let mut groups = Vec::new();
-        for (group, layer) in layers.enumerate() {
-            let share = layer.weight.shape[1];
-            let start = if architecture.hidden.is_empty() { 0 } else { group * share };
-            let inputs = self.graph.columns(&x, start..start + share);
-            groups.push(self.dense(layer, &inputs));
+            let runs = if part.stays_bytes() { &mut bytes } else { &mut floats };
+            runs.push((part.start, self.encode(part, raw)));
         }
         floats.sort();
+        let lowering = Lowering { onnx: &mut self.graph, parameters: &self.policy.parameters };
+        let groups = lowering.lower(graph, &floats, &bytes);
         (floats, self.head(&groups))
-    }
-
-    fn tensor(&mut self, tensor: &Tensor) -> String {
-        self.graph.floats(&tensor.shape, &self.policy.parameters[tensor.range.clone()])
-    }
-
-    fn dense(&mut self, layer: &Layer, x: &str) -> String {
-        let [weight, bias] = [&layer.weight, &layer.bias].map(|tensor| self.tensor(tensor));
-        self.graph.op_with("Gemm", &[x, &weight, &bias], [int("transB", 1)])
-    }
-
-    fn activate(&mut self, layer: &Layer, mut x: String) -> String {
-        if let Some(norm) = &layer.norm {
-            let [gain, shift] = norm.each_ref().map(|tensor| self.tensor(tensor));
-            // Swapping the channels with the last axis, which is its own inverse.
-            let swap: &[usize] =
-                if layer.weight.shape.len() == 4 { &[0, 3, 2, 1] } else { &[0, 1] };
-            x = self.graph.op_with("Transpose", &[&x], [ints("perm", swap)]);
-            x = self.graph.op("LayerNormalization", &[&x, &gain, &shift]);
-            x = self.graph.op_with("Transpose", &[&x], [ints("perm", swap)]);
-        }
-        self.graph.op("Relu", &[&x])
     }
 
     /// From the output groups to expected values.
@@ -252,8 +203,4 @@ impl Export<'_> {
         let stretch = g.with_floats("Mul", &growth, &[stretch::STRENGTH]);
         g.op("Add", &[&outputs, &stretch])
     }
-}
-
-fn concat(graph: &mut Graph, rows: &[String]) -> String {
-    graph.op_with("Concat", &rows.iter().map(String::as_str).collect::<Vec<_>>(), [int("axis", 1)])
 }

@@ -1,7 +1,7 @@
 //! The model's two outputs, from the head's values.
 
+use super::Export;
 use super::graph::{BOOL, FLOAT, INT64, int};
-use super::{Export, concat};
 use crate::head::Countdown;
 use crate::input::MaskKey;
 
@@ -26,8 +26,7 @@ impl Export<'_> {
             let line = if countdown.table {
                 g.op("Gather", &[&weights, first])
             } else {
-                let row =
-                    concat(g, &inputs.iter().map(|input| input.1.clone()).collect::<Vec<_>>());
+                let row = g.concat(&inputs.iter().map(|input| input.1.clone()).collect::<Vec<_>>());
                 g.op("MatMul", &[&row, &weights])
             };
             left = g.op("Add", &[&line, &left]);
@@ -69,7 +68,7 @@ impl Export<'_> {
             g.columns(&leaves[*leaf], (stack - 1) * range.len()..stack * range.len())
         });
         let newest: Vec<_> = newest.collect();
-        let entries = concat(g, &newest);
+        let entries = g.concat(&newest);
         let (mut start, mut count) = (key.sizes[0], key.sizes[0]);
         let mut product = g.columns(&entries, 0..start);
         for &size in &key.sizes[1..] {

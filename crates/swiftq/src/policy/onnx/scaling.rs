@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::graph::{DOUBLE, FLOAT, Graph, int};
+use super::graph::{DOUBLE, FLOAT, OnnxGraph, int};
 use crate::input::{Bend, KNOTS, Scaling};
 
 /// Whether any of these inputs has an origin, and so must arrive with all its digits.
@@ -12,7 +12,7 @@ pub(super) fn needs_doubles(scaling: &Scaling, inputs: Range<usize>) -> bool {
 
 /// Scales `x`, which holds these `inputs` of each row, as doubles if it [`needs_doubles`].
 pub(super) fn apply(
-    g: &mut Graph,
+    g: &mut OnnxGraph,
     scaling: &Scaling,
     inputs: Range<usize>,
     mut x: String,
@@ -39,13 +39,13 @@ pub(super) fn apply(
     g.clip(&x, Scaling::LIMIT)
 }
 
-fn gather(g: &mut Graph, x: &str, columns: &[i64]) -> String {
+fn gather(g: &mut OnnxGraph, x: &str, columns: &[i64]) -> String {
     let columns = g.longs(&[columns.len()], columns);
     g.op_with("Gather", &[x, &columns], [int("axis", 1)])
 }
 
 /// A bend is its first level, plus a ramp for each piece.
-fn bend(g: &mut Graph, x: &str, bends: &[&Bend]) -> String {
+fn bend(g: &mut OnnxGraph, x: &str, bends: &[&Bend]) -> String {
     const PIECES: usize = KNOTS - 1;
     type Step = (&'static str, fn(&Bend, usize) -> f32);
     let steps: [Step; 4] = [

@@ -61,11 +61,6 @@ pub struct Span {
 }
 
 impl Span {
-    /// The `width` columns that follow it.
-    pub fn then(self, width: usize) -> Self {
-        Self { line: self.end(), width }
-    }
-
     /// The first line past it.
     pub fn end(self) -> usize {
         self.line + lines(self.width)
@@ -83,7 +78,11 @@ pub struct Matrix<'a> {
 }
 
 /// An exclusive view.
-pub struct MatrixMut<'a>(Matrix<'a>);
+pub struct MatrixMut<'a> {
+    view: Matrix<'a>,
+    /// The address of the buffer that it is a part of.
+    buffer: usize,
+}
 
 // SAFETY: a `Matrix` is a shared borrow of floats, and a `MatrixMut` an exclusive one.
 unsafe impl Send for Matrix<'_> {}
@@ -140,7 +139,8 @@ impl<'a> Matrix<'a> {
 impl<'a> MatrixMut<'a> {
     #[inline(always)]
     pub fn new(data: &'a mut [Line], rows: usize, width: usize, stride: usize) -> Self {
-        Self(Matrix::over(data.as_mut_ptr(), data.len(), rows, width, stride))
+        let start = data.as_mut_ptr();
+        Self { view: Matrix::over(start, data.len(), rows, width, stride), buffer: start.addr() }
     }
 
     /// A matrix over `buffer`, with an odd stride so that its rows spread over the cache's sets.
@@ -158,16 +158,16 @@ impl<'a> MatrixMut<'a> {
 
     #[inline(always)]
     pub fn view(&self) -> Matrix<'_> {
-        self.0
+        self.view
     }
 
     pub fn rows(&self) -> usize {
-        self.0.rows
+        self.view.rows
     }
 
     #[inline(always)]
     pub fn row(&mut self, row: usize) -> &mut [Line] {
-        let Matrix { start, rows, width, stride, .. } = self.0;
+        let Matrix { start, rows, width, stride, .. } = self.view;
         assert!(row < rows);
         // SAFETY: the row is inside the view, which came from an exclusive borrow.
         unsafe { std::slice::from_raw_parts_mut(start.add(row * stride).cast_mut(), lines(width)) }
@@ -175,23 +175,25 @@ impl<'a> MatrixMut<'a> {
 
     #[inline(always)]
     pub fn slice(&mut self, rows: Range<usize>) -> MatrixMut<'_> {
-        MatrixMut(self.0.slice(rows))
+        MatrixMut { view: self.view.slice(rows), buffer: self.buffer }
     }
 
     /// Removes the first `rows` rows from this view and returns them.
     #[inline(always)]
     pub fn take(&mut self, rows: usize) -> Self {
-        let first = self.0.slice(0..rows);
-        self.0 = self.0.slice(rows..self.0.rows);
-        Self(first)
+        let first = self.view.slice(0..rows);
+        self.view = self.view.slice(rows..self.view.rows);
+        Self { view: first, buffer: self.buffer }
     }
 
-    /// Moves the rows of `next`, a view of the same matrix, into this one if they follow it.
+    /// Moves the rows of `next` into this view, if they follow it in the same buffer.
     #[inline(always)]
     pub fn absorb(&mut self, next: &mut Self) {
-        let (ours, theirs) = (&mut self.0, &mut next.0);
+        let (ours, theirs) = (&mut self.view, &mut next.view);
         let end = ours.start.wrapping_add(ours.rows * ours.stride);
-        if (end, ours.width, ours.stride) == (theirs.start, theirs.width, theirs.stride) {
+        if self.buffer == next.buffer
+            && (end, ours.width, ours.stride) == (theirs.start, theirs.width, theirs.stride)
+        {
             ours.rows += std::mem::take(&mut theirs.rows);
         }
     }
@@ -200,6 +202,9 @@ impl<'a> MatrixMut<'a> {
     #[inline(always)]
     pub fn columns<const N: usize>(&mut self, spans: [Span; N]) -> [MatrixMut<'_>; N] {
         assert!(spans.windows(2).all(|pair| pair[0].end() <= pair[1].line));
-        std::array::from_fn(|i| MatrixMut(self.0.columns(spans[i])))
+        std::array::from_fn(|i| MatrixMut {
+            view: self.view.columns(spans[i]),
+            buffer: self.buffer,
+        })
     }
 }

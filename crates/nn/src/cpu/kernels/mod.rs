@@ -13,7 +13,7 @@ pub mod product;
 /// Unlike a plain `dispatch!`, this copies what the body captures, which lets it stay in registers.
 macro_rules! vectorised {
     ($level:expr, $simd:pat => $body:expr) => {
-        fearless_simd::dispatch!($level, $simd => $crate::kernels::call(#[inline(always)] move || $body))
+        fearless_simd::dispatch!($level, $simd => $crate::cpu::kernels::call(#[inline(always)] move || $body))
     };
 }
 pub(crate) use vectorised;
@@ -32,7 +32,7 @@ fn apart<S: fearless_simd::Simd, T>(simd: S, body: impl FnOnce() -> T) -> T {
 /// Runs `body` with `count` as a constant if it is a usual count of lines, which unrolls its loops.
 macro_rules! unrolled {
     ($count:ident => $body:expr) => {
-        $crate::kernels::unrolled!($count in [1, 2, 4, 8] => $body)
+        $crate::cpu::kernels::unrolled!($count in [1, 2, 4, 8] => $body)
     };
     ($count:ident in [$($usual:literal),*] => $body:expr) => {
         match $count {

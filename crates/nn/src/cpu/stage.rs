@@ -4,21 +4,25 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use crate::kernels::activation::{add_rows, normalise, normalise_backward, relu_backward};
-use crate::kernels::dots::{transpose, wanted_dots};
-use crate::kernels::matrix::{Line, Matrix, MatrixMut, lines};
-use crate::kernels::product::{Product, Start};
+use crate::Activation;
+use crate::cpu::kernels::activation::{add_rows, normalise, normalise_backward, relu_backward};
+use crate::cpu::kernels::dots::{transpose, wanted_dots};
+use crate::cpu::kernels::matrix::{Line, Matrix, MatrixMut, lines};
+use crate::cpu::kernels::product::{Product, Start};
 
 /// A layer's parameters are one matrix with a column per output: a row of weights per input, then
 /// the biases, then LayerNorm's gains and shifts. Padding is zero, and so is its gradient.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Stage {
     pub inputs: usize,
     pub outputs: usize,
     /// Its first line in a parameter buffer.
     pub start: usize,
-    pub relu: bool,
-    pub norm: bool,
+    pub activation: Activation,
+    /// Whether its input is likely to hold many zeros.
+    pub sparse: bool,
+    /// Whether the zeros of its input need no gradient.
+    pub gated: bool,
 }
 
 /// A layer's work on some rows. Only `out` and `out_gradient` have any width without LayerNorm.
@@ -64,6 +68,11 @@ impl<'a> Activations<Matrix<'a>> {
 }
 
 impl Stage {
+    #[inline]
+    fn is_normed(&self) -> bool {
+        self.activation == Activation::NormRelu
+    }
+
     /// Lines per row. A wide matrix gets an odd count, so that a panel of it can fill the cache.
     #[inline]
     pub fn stride(&self) -> usize {
@@ -73,12 +82,12 @@ impl Stage {
 
     /// The width of each of its activations.
     pub fn widths(&self) -> Activations<usize> {
-        let (out, norm) = (self.outputs, usize::from(self.norm));
+        let (out, norm) = (self.outputs, usize::from(self.is_normed()));
         Activations::from_array([norm * out, norm, out, out, norm * out])
     }
 
     pub fn rows(&self) -> usize {
-        self.inputs + if self.norm { 3 } else { 1 }
+        self.inputs + if self.is_normed() { 3 } else { 1 }
     }
 
     /// Where some of its rows are in a parameter buffer.
@@ -92,26 +101,25 @@ impl Stage {
         Matrix::new(&parameters[self.start..], self.rows(), self.outputs, self.stride())
     }
 
-    /// Writes `[normal, scale, out]`. `sparse` says that `input` came out of a ReLU.
+    /// Writes `[normal, scale, out]`.
     #[inline]
     pub fn forward(
         &self,
         level: Level,
         parameters: &[Line],
         input: Matrix,
-        sparse: bool,
         mut columns: [MatrixMut; 3],
     ) {
         let matrix = self.matrix(parameters);
         let product = Product {
             left: input,
             transposed: false,
-            sparse,
+            sparse: self.sparse,
             right: matrix.slice(0..self.inputs),
             start: Start::Bias(matrix.row(self.inputs)),
-            relu: self.relu && !self.norm,
+            relu: self.activation == Activation::Relu,
         };
-        if self.norm {
+        if self.is_normed() {
             product.write(level, &mut columns[0]);
             normalise(level, [matrix.row(self.inputs + 1), matrix.row(self.inputs + 2)], columns);
         } else {
@@ -126,10 +134,10 @@ impl Stage {
         parameters: &[Line],
         own: &mut Activations<MatrixMut>,
     ) {
-        if self.relu {
+        if self.activation != Activation::None {
             relu_backward(level, own.out.view(), &mut own.out_gradient);
         }
-        if self.norm {
+        if self.is_normed() {
             let gain = self.matrix(parameters).row(self.inputs + 1);
             let read = [own.normal.view(), own.scale.view(), own.out_gradient.view()];
             normalise_backward(level, gain, read, &mut own.sum_gradient);
@@ -145,12 +153,12 @@ impl Stage {
         buffer: &'a mut Vec<Line>,
     ) -> Reverse<'a> {
         let weights = self.matrix(parameters).slice(0..inputs);
-        if self.outputs >= 128 || rows < 4 {
+        if self.gated && (self.outputs >= 128 || rows < 4) {
             return Reverse::Dots(weights);
         }
         let mut transposed = MatrixMut::within(buffer, self.outputs, inputs);
         transpose(level, weights, &mut transposed);
-        Reverse::Transposed { weights: transposed, sparse: !self.norm }
+        Reverse::Transposed { weights: transposed, sparse: !self.is_normed() }
     }
 
     /// Adds the gradient of the weights that read `input` to `start`, into their rows `out`.
@@ -158,18 +166,24 @@ impl Stage {
         &self,
         level: Level,
         [input, sums]: [Matrix; 2],
-        sparse: bool,
         start: Start,
         out: &mut [Line],
     ) {
-        Product { left: input, transposed: true, sparse, right: sums, start, relu: false }
-            .write(level, &mut MatrixMut::new(out, input.width(), self.outputs, self.stride()));
+        Product {
+            left: input,
+            transposed: true,
+            sparse: self.sparse,
+            right: sums,
+            start,
+            relu: false,
+        }
+        .write(level, &mut MatrixMut::new(out, input.width(), self.outputs, self.stride()));
     }
 
     /// Adds to `out` the gradient of the rows that follow the weights.
     pub fn bias_gradient(&self, level: Level, own: Activations<Matrix>, out: &mut [Line]) {
         add_rows(level, own.sums(), None, out);
-        if self.norm {
+        if self.is_normed() {
             add_rows(level, own.out_gradient, Some(own.normal), &mut out[self.stride()..]);
             add_rows(level, own.out_gradient, None, &mut out[2 * self.stride()..]);
         }
@@ -185,7 +199,7 @@ pub enum Reverse<'a> {
 }
 
 impl Reverse<'_> {
-    /// Writes the gradient of `input`, at least where `input` is not zero.
+    /// Writes the gradient of `input`. Where the stage is gated, that of a zero may be left as zero.
     pub fn apply(&self, level: Level, sum_gradient: Matrix, input: Matrix, out: &mut MatrixMut) {
         match *self {
             Self::Dots(weights) => wanted_dots(level, sum_gradient, weights, input, out),

@@ -7,9 +7,9 @@
 use fearless_simd::{Level, prelude::*, u8x64};
 
 use crate::Conv;
-use crate::kernels::gather::{SPILL, Source};
-use crate::kernels::product::BLOCK;
-use crate::kernels::vectorised;
+use crate::cpu::kernels::gather::{SPILL, Taps};
+use crate::cpu::kernels::product::BLOCK;
+use crate::cpu::kernels::vectorised;
 
 /// The number of no patch: an empty slot of the table, and the padding of an image of numbers.
 const NONE: u32 = 0;
@@ -159,14 +159,14 @@ impl Patches {
     }
 
     /// The distinct patches, a block at a time.
-    pub fn blocks<'a>(&'a self, window: &'a Window) -> impl Iterator<Item = Source<'a>> {
+    pub fn blocks<'a>(&'a self, window: &'a Window) -> impl Iterator<Item = Taps<'a>> {
         let (grid, runs, run) = (&self.grid, &window.runs, window.run);
-        self.origins.chunks(BLOCK).map(move |origins| Source { grid, origins, runs, run })
+        self.origins.chunks(BLOCK).map(move |origins| Taps { grid, origins, runs, run })
     }
 
-    /// Each image's numbers, as one patch that covers them all.
-    pub fn images(&self, window: &Window) -> impl Iterator<Item = Source<'_>> {
-        self.numbers.chunks_exact(window.positions()).map(|numbers| Source {
+    /// The numbers of each of its `count` images, as one patch that covers them all.
+    pub fn images(&self, count: usize) -> impl Iterator<Item = Taps<'_>> {
+        self.numbers.chunks_exact(self.numbers.len() / count).map(|numbers| Taps {
             grid: bytemuck::cast_slice(numbers),
             origins: &[0],
             runs: &[0],

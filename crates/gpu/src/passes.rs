@@ -6,21 +6,21 @@ use wgpu::{Buffer, BufferUsages, MapMode};
 
 use crate::Error;
 use crate::device::{Gpu, Mapped, QUAD};
-use crate::kernel::{Job, Kernel, Pipelines, Rows};
-use crate::layout::{HEADER, Layout, View};
-use crate::state::State;
+use crate::kernel::{Dispatch, Kernel, Pipelines, RowEnds};
+use crate::layout::{DeviceLayout, HEADER, View};
+use crate::state::DeviceState;
 
-/// The rows that a plan has room for. Powers of two keep the plans few, and make the order of
+/// The rows that some passes have room for. Powers of two keep the sizes few, and make the order of
 /// every sum depend on the batch alone, never on earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Capacity {
-    /// Zero in a plan that only predicts.
+    /// Zero where they only predict.
     pub learned: usize,
     pub total: usize,
 }
 
 impl Capacity {
-    pub fn for_rows(rows: Rows) -> Self {
+    pub fn for_rows(rows: RowEnds) -> Self {
         let round = |rows: usize| if rows == 0 { 0 } else { rows.next_power_of_two() };
         Self { learned: round(rows.learned), total: round(rows.total) }
     }
@@ -28,7 +28,7 @@ impl Capacity {
 
 /// What an array holds for each of the layout's activations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Role {
+pub(crate) enum Contents {
     Values,
     /// The gradient of the values, before their ReLU.
     Deltas,
@@ -38,21 +38,21 @@ pub(crate) enum Role {
     SumDeltas,
 }
 
-pub(crate) struct Plan {
+pub(crate) struct Passes {
     pub upload: Mapped,
     pub outputs: Mapped,
     pub output_deltas: Mapped,
     pub forward: Vec<Kernel>,
     pub backward: Vec<Kernel>,
     /// A forward pass recorded while the device was busy, in case the same rows come again.
-    pub recorded: Option<(Rows, wgpu::CommandBuffer)>,
+    pub recorded: Option<(RowEnds, wgpu::CommandBuffer)>,
 }
 
-impl Plan {
+impl Passes {
     pub fn new(
         gpu: &Gpu,
-        layout: &Layout,
-        state: &State,
+        layout: &DeviceLayout,
+        state: &DeviceState,
         pipelines: &mut Pipelines,
         capacity: Capacity,
     ) -> Result<Self, Error> {
@@ -63,16 +63,16 @@ impl Plan {
         let output_deltas =
             gpu.mapped("outputs of a batch", output(capacity.learned), MapMode::Write)?;
 
-        let last = layout.arrays.len() - 1;
+        let last = layout.output_array;
         let arrays = HashMap::from([
-            ((Role::Values, last), outputs.buffer.clone()),
-            ((Role::Deltas, last), output_deltas.buffer.clone()),
+            ((Contents::Values, last), outputs.buffer.clone()),
+            ((Contents::Deltas, last), output_deltas.buffer.clone()),
         ]);
-        let mut planner = Planner { gpu, layout, state, capacity, arrays };
-        let forward = planner.forward(&upload.buffer)?;
-        let backward = if capacity.learned == 0 { Vec::new() } else { planner.backward()? };
-        let mut compile = |jobs: Vec<Job>| -> Result<Vec<Kernel>, Error> {
-            jobs.into_iter().map(|job| pipelines.compile(gpu, job)).collect()
+        let mut builder = PassBuilder { gpu, layout, state, capacity, arrays };
+        let forward = builder.forward(&upload.buffer)?;
+        let backward = if capacity.learned == 0 { Vec::new() } else { builder.backward()? };
+        let mut compile = |dispatches: Vec<Dispatch>| -> Result<Vec<Kernel>, Error> {
+            dispatches.into_iter().map(|dispatch| pipelines.compile(gpu, dispatch)).collect()
         };
         let (forward, backward) = (compile(forward)?, compile(backward)?);
         gpu.wait()?;
@@ -80,23 +80,23 @@ impl Plan {
     }
 }
 
-/// Writes a plan's jobs, and makes each array when one first needs it.
-pub(crate) struct Planner<'a> {
+/// Writes the passes' dispatches, and makes each array when one first needs it.
+pub(crate) struct PassBuilder<'a> {
     pub gpu: &'a Gpu,
-    pub layout: &'a Layout,
-    pub state: &'a State,
+    pub layout: &'a DeviceLayout,
+    pub state: &'a DeviceState,
     pub capacity: Capacity,
-    arrays: HashMap<(Role, usize), Buffer>,
+    arrays: HashMap<(Contents, usize), Buffer>,
 }
 
-impl Planner<'_> {
-    pub fn array(&mut self, role: Role, view: View) -> Result<Buffer, Error> {
+impl PassBuilder<'_> {
+    pub fn array(&mut self, role: Contents, view: View) -> Result<Buffer, Error> {
         if let Some(buffer) = self.arrays.get(&(role, view.array)) {
             return Ok(buffer.clone());
         }
         let rows = match role {
-            Role::Values | Role::Sums => self.capacity.total,
-            Role::Deltas | Role::SumDeltas => self.capacity.learned,
+            Contents::Values | Contents::Sums => self.capacity.total,
+            Contents::Deltas | Contents::SumDeltas => self.capacity.learned,
         };
         let quads = HEADER + rows * view.stride;
         let buffer = self.gpu.buffer("activations of a batch", quads, BufferUsages::empty())?;

@@ -2,10 +2,10 @@
 
 use std::slice::from_ref;
 
-use crate::kernels::matrix::{Line, grown};
-use crate::piece::take;
-use crate::plan::Plan;
-use crate::team::Team;
+use super::kernels::matrix::{Line, grown};
+use super::layout::take;
+use super::pool::ThreadPool;
+use super::program::Program;
 
 #[derive(Default)]
 pub struct Weights {
@@ -43,19 +43,21 @@ impl Weights {
     /// Applies the noise that `draw` gives for this count of updates, unless that is done.
     pub fn perturb(
         &mut self,
-        plan: &Plan,
-        team: &mut Team,
+        program: &Program,
+        pool: &mut ThreadPool,
         threads: usize,
         updates: u64,
         draw: impl FnOnce(&mut Vec<f32>),
     ) {
         if self.perturbed_at.replace(updates) != Some(updates) {
             draw(&mut self.noise);
-            let mut rest = plan.halves(grown(&mut self.perturbed, plan.means));
-            let tasks = plan.bundles(threads).map(|bundle| (bundle, take(&mut rest, bundle)));
-            team.for_each(threads, tasks, |(bundle, mut rest)| {
+            let layout = &program.layout;
+            let mut rest = layout.halves(grown(&mut self.perturbed, layout.means));
+            let tasks = layout.bundles(threads).map(|bundle| (bundle, take(&mut rest, bundle)));
+            pool.for_each(threads, tasks, |(bundle, mut rest)| {
                 for piece in bundle {
-                    plan.perturb(
+                    layout.perturb(
+                        program.level,
                         piece,
                         &self.parameters,
                         &self.noise,

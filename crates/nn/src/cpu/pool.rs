@@ -15,14 +15,14 @@ use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
 
-/// The most threads in a team.
+/// The most threads in a pool.
 pub const MAX_THREADS: usize = 64;
 /// The most tasks on offer at once.
 const ROUND: usize = 128;
 /// How long an idle worker watches for work before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(250);
 
-struct Job<'a> {
+struct Offer<'a> {
     task: &'a (dyn Fn(usize) + Sync),
     threads: usize,
 }
@@ -55,7 +55,7 @@ impl Queue {
 #[derive(Default)]
 struct Shared {
     queues: Vec<Queue>,
-    job: AtomicPtr<Job<'static>>,
+    offer: AtomicPtr<Offer<'static>>,
     unfinished: AtomicUsize,
     panicked: AtomicBool,
     closed: AtomicBool,
@@ -66,10 +66,10 @@ impl Shared {
         let mut finished = 0;
         for owner in (me..self.queues.len()).chain(0..me) {
             while let Some(turn) = self.queues[owner].claim(owner == me) {
-                // SAFETY: a job is published before its tasks, and its caller keeps it alive
+                // SAFETY: an offer is published before its tasks, and its caller keeps it alive
                 // until every claimed task has been counted as finished.
-                let job = unsafe { &*self.job.load(Acquire) };
-                let task = || (job.task)(owner + turn * job.threads);
+                let offer = unsafe { &*self.offer.load(Acquire) };
+                let task = || (offer.task)(owner + turn * offer.threads);
                 if catch_unwind(AssertUnwindSafe(task)).is_err() {
                     self.panicked.store(true, Relaxed);
                 }
@@ -113,14 +113,14 @@ fn watch(ready: impl Fn() -> bool) -> bool {
 }
 
 /// The caller, and workers that start when they are first needed.
-pub struct Team {
+pub struct ThreadPool {
     shared: Arc<Shared>,
     /// `None` where the system refused a thread: the others then take its tasks.
     workers: Vec<Option<Thread>>,
     process: u32,
 }
 
-impl Team {
+impl ThreadPool {
     pub fn new(threads: usize) -> Self {
         let queues = (0..threads.clamp(1, MAX_THREADS)).map(|_| Queue::default()).collect();
         let shared = Arc::new(Shared { queues, ..Shared::default() });
@@ -160,9 +160,9 @@ impl Team {
             return (0..tasks).for_each(task);
         }
         self.hire(threads);
-        let (shared, job) = (&*self.shared, Job { task, threads });
+        let (shared, offer) = (&*self.shared, Offer { task, threads });
         shared.unfinished.store(tasks, Relaxed);
-        shared.job.store((&raw const job).cast_mut().cast(), Release);
+        shared.offer.store((&raw const offer).cast_mut().cast(), Release);
         for (i, queue) in shared.queues[..threads].iter().enumerate().rev() {
             queue.turns.store((tasks - i).div_ceil(threads) as u32, SeqCst);
             if queue.asleep.load(SeqCst) && queue.asleep.swap(false, SeqCst) {
@@ -195,7 +195,7 @@ impl Team {
     }
 }
 
-impl Drop for Team {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.shared.closed.store(true, SeqCst);
         (1..=self.workers.len()).for_each(|thread| self.wake(thread));

@@ -5,9 +5,9 @@ use std::hint::select_unpredictable;
 use fearless_simd::{f32x16, prelude::*};
 
 use super::Block;
-use crate::kernels::apart;
-use crate::kernels::cache::Ahead;
-use crate::kernels::matrix::{LANES, Line};
+use crate::cpu::kernels::apart;
+use crate::cpu::kernels::cache::Ahead;
+use crate::cpu::kernels::matrix::{LANES, Line};
 
 /// How many lines the registers hold.
 #[inline(always)]

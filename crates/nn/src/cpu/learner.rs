@@ -4,14 +4,17 @@ use std::time::Instant;
 
 use fearless_simd::Level;
 
-use crate::kernels::elementwise::blend;
-use crate::kernels::matrix::{LANES, Line};
-use crate::pace::{Pace, Way};
-use crate::plan::Plan;
-use crate::team::Team;
-use crate::update::{Update, Workspace, share};
-use crate::weights::Weights;
-use crate::{Architecture, Batch, Inputs, Loss, Part, Scratch, Training, noise};
+use super::division::{Division, share};
+use super::kernels::elementwise::blend;
+use super::kernels::matrix::{LANES, Line};
+use super::lowering::lower;
+use super::network::Scratch;
+use super::pool::ThreadPool;
+use super::program::Program;
+use super::tuner::{ThreadTuner, Threading};
+use super::update::{Update, Workspace};
+use super::weights::Weights;
+use crate::{Batch, Graph, Inputs, Loss, Part, Training, noise};
 
 /// The multiply-adds that make another thread worth its cost.
 const WORK_PER_THREAD: usize = 1_500_000;
@@ -23,15 +26,15 @@ const PASS_WORK: usize = 16;
 /// Its [`Part`]s and its count of updates are its whole state: a learner that is given the same
 /// ones continues bit for bit, with any number of threads.
 pub struct Learner {
-    plan: Plan,
+    program: Program,
     training: Training,
     online: Weights,
     target: Weights,
     /// Empty where the optimizer has none.
     moments: [Vec<Line>; 2],
     updates: u64,
-    team: Team,
-    pub(crate) pace: Pace,
+    pool: ThreadPool,
+    pub(crate) tuner: ThreadTuner,
     /// The threads of the last update, whose caches hold the weights, and whether they streamed.
     sharing: (usize, bool),
     /// Seconds of blending since then, which count against its way of threading.
@@ -42,23 +45,23 @@ pub struct Learner {
 }
 
 impl Learner {
-    /// Takes `parameters` in the layout of [`Architecture::layers`]. The target starts as a copy.
+    /// Takes `parameters` in the layout of [`Graph::tensors`]. The target starts as a copy.
     ///
     /// # Panics
-    /// If their count is not [`Architecture::parameters`].
-    pub fn new(architecture: &Architecture, training: Training, parameters: &[f32]) -> Self {
-        Self::with_level(architecture, training, parameters, Level::new())
+    /// If their count is not [`Graph::parameters`].
+    pub fn new(graph: &Graph, training: Training, parameters: &[f32]) -> Self {
+        Self::with_level(graph, training, parameters, Level::new())
     }
 
     pub(crate) fn with_level(
-        architecture: &Architecture,
+        graph: &Graph,
         training: Training,
         parameters: &[f32],
         level: Level,
     ) -> Self {
-        let plan = Plan::new(architecture, level);
-        let (online, team) = (plan.import(parameters), Team::new(training.threads));
-        let sharing = ((plan.work / WORK_PER_THREAD).clamp(1, team.size()), false);
+        let program = lower(graph, level);
+        let (online, pool) = (program.import(parameters), ThreadPool::new(training.threads));
+        let sharing = ((program.work / WORK_PER_THREAD).clamp(1, pool.size()), false);
         let zeros = |part| {
             vec![Line::ZERO; if training.parts().contains(&part) { online.len() } else { 0 }]
         };
@@ -68,13 +71,13 @@ impl Learner {
             target: Weights::new(if training.target { online.clone() } else { Vec::new() }),
             online: Weights::new(online),
             updates: 0,
-            pace: Pace::default(),
+            tuner: ThreadTuner::default(),
             sharing,
             blending: 0.0,
             space: Workspace::default(),
-            scratches: (0..team.size()).map(|_| Scratch::default()).collect(),
-            team,
-            plan,
+            scratches: (0..pool.size()).map(|_| Scratch::default()).collect(),
+            pool,
+            program,
         }
     }
 
@@ -84,19 +87,19 @@ impl Learner {
     /// # Panics
     /// If a slice has the wrong length for `inputs.rows` rows.
     pub fn predict(&mut self, inputs: Inputs, mut out: &mut [f32]) {
-        self.plan.check_prediction(inputs, out);
+        self.program.check_prediction(inputs, out);
         self.perturb(Part::Online);
         // A few rows do not pay for carrying the weights to other cores.
         let most = if inputs.rows < 256 { self.sharing.0.min(inputs.rows) } else { usize::MAX };
         let threads = self.threads(self.work(inputs.rows, 0)).min(most);
-        let (plan, weights) = (&self.plan, self.online.effective());
+        let (program, weights) = (&self.program, self.online.effective());
         let tasks = self.scratches[..threads].iter_mut().enumerate().map(|(i, scratch)| {
             let rows = share(inputs.rows, threads, i);
-            let out = out.split_off_mut(..rows.len() * plan.output().outputs).unwrap_or_default();
-            (plan.rows(inputs, rows), scratch, out)
+            let out = out.split_off_mut(..rows.len() * program.output_width).unwrap_or_default();
+            (program.rows(inputs, rows), scratch, out)
         });
-        self.team.for_each(threads, tasks, |(inputs, scratch, out)| {
-            plan.predict(weights, inputs, scratch, out);
+        self.pool.for_each(threads, tasks, |(inputs, scratch, out)| {
+            program.predict(weights, inputs, &mut scratch.tape, &mut scratch.chunk, out);
         });
     }
 
@@ -111,14 +114,14 @@ impl Learner {
     pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Option<f32> {
         let none = Inputs { rows: 0, floats: &[], bytes: &[] };
         let passes = [batch.learned, batch.online.unwrap_or(none), batch.target.unwrap_or(none)];
-        passes.iter().for_each(|&inputs| self.plan.check(inputs));
-        let [learned, online, target] = passes.map(|inputs| inputs.rows);
+        passes.iter().for_each(|&inputs| self.program.check(inputs));
+        let rows @ [learned, online, target] = passes.map(|inputs| inputs.rows);
         let work = self.work(3 * learned + online + target, 1);
-        let most = self.threads(work).min(self.plan.dense_chunks(learned).unwrap_or(usize::MAX));
+        let most = Division::new(&self.program, rows, self.threads(work)).threads;
         let start = (most > 1).then(Instant::now);
-        let (threads, streamed) = match self.pace.way() {
-            Way::Alone => (1, false),
-            way => (most, most > 1 && way == Way::Streamed),
+        let (threads, streamed) = match self.tuner.way() {
+            Threading::Alone => (1, false),
+            way => (most, most > 1 && way == Threading::Streamed),
         };
         self.sharing = (threads, streamed);
         self.perturb(Part::Online);
@@ -127,9 +130,10 @@ impl Learner {
             self.perturb(Part::Target);
         }
 
-        let (plan, space, team) = (&self.plan, &mut self.space, &mut self.team);
-        let mut update = Update { plan, passes, space, team, threads, streamed };
-        update.forward(self.online.effective(), self.target.effective());
+        let (program, space, pool) = (&self.program, &mut self.space, &mut self.pool);
+        let division = Division::new(program, rows, threads);
+        let mut update = Update { program, passes, division, space, pool, streamed };
+        update.forward([&self.online, &self.online, &self.target].map(Weights::effective));
         let norm = update
             .apply(loss)
             .then(|| update.backward(&self.online))
@@ -142,7 +146,7 @@ impl Learner {
         self.updates += 1;
         if let Some(start) = start {
             let seconds = start.elapsed().as_secs_f64() + std::mem::take(&mut self.blending);
-            self.pace.record(seconds / work as f64);
+            self.tuner.record(seconds / work as f64);
         }
         Some(norm)
     }
@@ -153,27 +157,27 @@ impl Learner {
     /// If there is no target.
     pub fn blend_target(&mut self, tau: f32) {
         self.expect(Part::Target);
-        let (plan, (threads, streamed)) = (&self.plan, self.sharing);
-        let start = (self.team.size() > 1 && tau < 1.0).then(Instant::now);
+        let (program, (threads, streamed)) = (&self.program, self.sharing);
+        let start = (self.pool.size() > 1 && tau < 1.0).then(Instant::now);
         let (mut online, mut rest) = (self.online.parameters(), self.target.parameters_mut());
         let all = online.len();
         let tasks = (0..threads).map_while(|i| {
             let len = share(all, threads, i).len();
             online.split_off(..len).zip(rest.split_off_mut(..len))
         });
-        self.team.for_each(threads, tasks, |(online, target)| {
-            blend(plan.level, tau, online, target, streamed);
+        self.pool.for_each(threads, tasks, |(online, target)| {
+            blend(program.level, tau, online, target, streamed);
         });
         self.blending = start.map_or(0.0, |start| start.elapsed().as_secs_f64());
     }
 
-    /// A copy of `part`, in the layout of [`Architecture::layers`].
+    /// A copy of `part`, in the layout of [`Graph::tensors`].
     ///
     /// # Panics
     /// If `part` is not one of [`Training::parts`].
     pub fn read(&self, part: Part) -> Vec<f32> {
         self.expect(part);
-        self.plan.export(match part {
+        self.program.export(match part {
             Part::Online => self.online.parameters(),
             Part::Target => self.target.parameters(),
             Part::FirstMoment => &self.moments[0],
@@ -181,7 +185,7 @@ impl Learner {
         })
     }
 
-    /// Replaces `part` with `values`, in the layout of [`Architecture::layers`].
+    /// Replaces `part` with `values`, in the layout of [`Graph::tensors`].
     ///
     /// # Panics
     /// If `part` is not one of [`Training::parts`], or `values` has the wrong length.
@@ -193,7 +197,7 @@ impl Learner {
             Part::FirstMoment => &mut self.moments[0],
             Part::SecondMoment => &mut self.moments[1],
         };
-        buffer.copy_from_slice(&self.plan.import(values));
+        buffer.copy_from_slice(&self.program.import(values));
     }
 
     /// The count of updates so far.
@@ -218,21 +222,20 @@ impl Learner {
 
     /// The cost of `rows` forward passes and of `passes` passes over the parameters.
     fn work(&self, rows: usize, passes: usize) -> usize {
-        rows.saturating_mul(self.plan.work)
+        rows.saturating_mul(self.program.work)
             .saturating_add(passes * PASS_WORK * LANES * self.online.parameters().len())
     }
 
     fn threads(&self, work: usize) -> usize {
-        (work / WORK_PER_THREAD).clamp(1, self.team.size())
+        (work / WORK_PER_THREAD).clamp(1, self.pool.size())
     }
 
     fn perturb(&mut self, part: Part) {
-        let architecture = &self.plan.architecture;
-        if architecture.noisy {
+        if self.program.layout.sigmas > 0 {
             let (threads, seed, updates) = (self.sharing.0, self.training.noise_seed, self.updates);
             let weights = if part == Part::Online { &mut self.online } else { &mut self.target };
-            weights.perturb(&self.plan, &mut self.team, threads, updates, |out| {
-                noise(architecture, seed, updates, part, out);
+            weights.perturb(&self.program, &mut self.pool, threads, updates, |out| {
+                noise(&self.program.graph, seed, updates, part, out);
             });
         }
     }

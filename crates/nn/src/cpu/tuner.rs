@@ -10,7 +10,7 @@ const TRIAL: u32 = 4;
 const WAITS: [u32; 2] = [12, 384];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum Threading {
     /// One thread.
     Alone,
     /// Threads that pass data through their caches.
@@ -20,9 +20,9 @@ pub enum Way {
     Streamed,
 }
 
-pub struct Pace {
+pub struct ThreadTuner {
     /// The way in use, the next to try, and the one after.
-    ways: [Way; 3],
+    ways: [Threading; 3],
     wait: u32,
     /// Updates since the last trial.
     count: u32,
@@ -32,19 +32,19 @@ pub struct Pace {
     trial: f64,
 }
 
-impl Default for Pace {
+impl Default for ThreadTuner {
     fn default() -> Self {
-        Self::new([Way::Cached, Way::Streamed, Way::Alone])
+        Self::new([Threading::Cached, Threading::Streamed, Threading::Alone])
     }
 }
 
-impl Pace {
-    pub fn new(ways: [Way; 3]) -> Self {
+impl ThreadTuner {
+    pub fn new(ways: [Threading; 3]) -> Self {
         Self { ways, wait: WAITS[0], count: 0, usual: 0.0, trial: 0.0 }
     }
 
     /// The way to make the next update.
-    pub fn way(&self) -> Way {
+    pub fn way(&self) -> Threading {
         self.ways[usize::from(self.count >= self.wait)]
     }
 

@@ -13,14 +13,14 @@ pub const SPILL: usize = 16;
 
 /// Some patches of a grid of bytes. A patch is a run of `run` elements at each of `runs`.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct Taps<'a> {
     pub grid: &'a [u8],
     pub origins: &'a [usize],
     pub runs: &'a [usize],
     pub run: usize,
 }
 
-impl Source<'_> {
+impl Taps<'_> {
     /// Writes a row of `out` for each patch of bytes, times `scale`.
     pub fn gather_bytes(self, level: Level, scale: f32, out: &mut MatrixMut) {
         vectorised!(level, simd => self.copy::<8, 1>(out, #[inline(always)] |bytes, out| {

@@ -5,7 +5,7 @@ use fearless_simd::{Level, f32x16, prelude::*};
 use super::cache::Writer;
 use super::matrix::Line;
 use super::vectorised;
-use crate::Step;
+use crate::OptimizerStep;
 
 /// Moments below this become zero: left to decay they turn subnormal, which is many times slower.
 const NEGLIGIBLE: f32 = 1e-34;
@@ -73,7 +73,7 @@ fn track<S: Simd>(
 /// Applies `step` with `clip * gradient`. A moment that the rule lacks is empty.
 pub fn descend(
     level: Level,
-    step: Step,
+    step: OptimizerStep,
     clip: f32,
     gradient: &[Line],
     state: [&mut [Line]; 3],

@@ -1,0 +1,114 @@
+//! How the rows of an update are shared among threads.
+//!
+//! A row's passes do not depend on other rows, so any thread can take it. A gradient is a sum over
+//! rows, and its order must not depend on the threads, so it is found in one of two ways:
+//!
+//! - Where weights are few beside the activations, as in convolutions and in small dense networks
+//!   with large batches, a fixed set of *chunks* of rows each find a gradient, and those are added.
+//! - Elsewhere each piece of the weights reads the activations of all the rows.
+
+use std::ops::Range;
+
+use super::program::Program;
+
+/// Lines of weights that a core can read again at little cost: 1 MB.
+const CACHED: usize = 16_384;
+/// Unused rows of the tape that keep one core's prefetcher off the rows of the next.
+const GAP: usize = 16;
+
+/// Share `i` of `0..rows` in `parts` nearly equal ranges.
+pub fn share(rows: usize, parts: usize, i: usize) -> Range<usize> {
+    if parts == 1 { 0..rows } else { rows * i / parts..rows * (i + 1) / parts }
+}
+
+/// How the dense layers' work is shared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    /// Each thread takes some of this many chunks. On the tape, it has its own rows of all three
+    /// passes together, and then a gap.
+    Chunks(usize),
+    /// Each thread takes a share of each pass, so that rows stay with it from first to last. On the
+    /// tape, the passes stand one after another.
+    EachPass,
+    /// The same tape is cut up as a whole, so that each thread reads as few weights as it can.
+    EndToEnd,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Division {
+    /// The learned rows, the other online rows, and the target rows.
+    pub rows: [usize; 3],
+    pub threads: usize,
+    pub split: Split,
+    /// The chunks that the learned rows make in the convolutions.
+    pub conv_chunks: usize,
+}
+
+impl Division {
+    /// Shares the rows among up to `threads` threads.
+    pub fn new(program: &Program, rows: [usize; 3], threads: usize) -> Self {
+        let (learned, layout, convs) = (rows[0], &program.layout, program.convs.len());
+        let is_large = learned.saturating_mul(program.work) >= 4_000_000;
+        let dense_lines = layout.means - layout.stages[convs].start;
+        let split = if convs == 0 && is_large && dense_lines <= 128 * learned {
+            Split::Chunks(2 * (learned / 128).clamp(1, 8))
+        } else if dense_lines <= CACHED || learned >= 64 * threads {
+            Split::EachPass
+        } else {
+            Split::EndToEnd
+        };
+        let threads = if let Split::Chunks(count) = split { threads.min(count) } else { threads };
+        let conv_chunks = match convs {
+            0 => 0,
+            _ => learned.div_ceil(program.chunk_rows()).next_multiple_of(4).min(learned),
+        };
+        Self { rows, threads, split, conv_chunks }
+    }
+
+    pub fn is_by_chunks(&self) -> bool {
+        matches!(self.split, Split::Chunks(_))
+    }
+
+    /// The chunks that the learned rows make in the dense layers' backward pass.
+    pub fn dense_chunks(&self) -> usize {
+        if let Split::Chunks(count) = self.split { count } else { self.threads }
+    }
+
+    /// The unused rows of the tape after each thread's own.
+    pub fn gap(&self) -> usize {
+        if self.is_by_chunks() { GAP } else { 0 }
+    }
+
+    pub fn tape_rows(&self) -> usize {
+        self.rows.iter().sum::<usize>() + self.dense_chunks() * self.gap()
+    }
+
+    /// The rows of each pass that a thread takes through the dense layers.
+    pub fn forward_rows(&self, thread: usize) -> [Range<usize>; 3] {
+        match self.split {
+            Split::Chunks(count) => {
+                let own = share(count, self.threads, thread);
+                self.rows.map(|rows| rows * own.start / count..rows * own.end / count)
+            }
+            Split::EachPass => self.rows.map(|rows| share(rows, self.threads, thread)),
+            Split::EndToEnd => {
+                let mut rest = share(self.rows.iter().sum(), self.threads, thread);
+                self.rows.map(|rows| {
+                    let own = rest.start.min(rows)..rest.end.min(rows);
+                    rest = rest.start - own.start..rest.end - own.end;
+                    own
+                })
+            }
+        }
+    }
+
+    /// The rows of the tape from a thread's first learned row to the next thread's, going backwards.
+    pub fn backward_span(&self, thread: usize) -> usize {
+        match self.split {
+            Split::Chunks(_) => {
+                self.forward_rows(thread).iter().map(Range::len).sum::<usize>() + GAP
+            }
+            _ => share(self.rows[0], self.threads, thread).len(),
+        }
+    }
+}

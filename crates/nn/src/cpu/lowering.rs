@@ -1,0 +1,217 @@
+//! Turns a graph into a [`Program`]: a stage for each layer, and columns of the tape for each flat value.
+
+use fearless_simd::Level;
+
+use super::kernels::gather::SPILL;
+use super::kernels::matrix::{LANES, Span};
+use super::layout::{ParameterLayout, Section};
+use super::ops::Columns;
+use super::ops::conv::{Convolution, Flatten, Source};
+use super::ops::copy::{Load, Store, Transfer};
+use super::ops::dense::Dense;
+use super::ops::patches::Window;
+use super::program::{Program, TapeOp};
+use super::stage::{Activations, Stage};
+use crate::{Affine, Conv, Graph, Op, Pixels, Shape};
+
+/// The multiply-adds that make it worth looking for a patch among those already seen.
+const WORK_PER_SEARCH: usize = 2048;
+/// An input this wide is searched for zeros whatever made it, since it may be one-hot.
+const WIDE: usize = 32;
+
+/// Where a node's value is.
+#[derive(Clone, Default)]
+struct Place {
+    /// The index of a convolution.
+    conv: Option<usize>,
+    /// The columns of a flat value, and the graph's index of each: the engine puts channels last.
+    columns: Columns,
+    order: Vec<usize>,
+}
+
+struct Lowering<'a> {
+    graph: &'a Graph,
+    program: Program,
+    places: Vec<Place>,
+    /// The noise factors of the layers so far.
+    factors: usize,
+}
+
+pub fn lower(graph: &Graph, level: Level) -> Program {
+    let (layout, convs, flattens, loads, ops, stores): (ParameterLayout, _, _, _, _, _) =
+        Default::default();
+    let (tape_width, output_width, work) = Default::default();
+    let program = Program {
+        graph: graph.clone(),
+        level,
+        layout,
+        convs,
+        flattens,
+        loads,
+        ops,
+        stores,
+        tape_width,
+        output_width,
+        work,
+    };
+    let places = vec![Place::default(); graph.nodes().len()];
+    let mut lowering = Lowering { graph, program, places, factors: 0 };
+    // Convolutions read nothing from the tape, so they can all come first.
+    let (convs, flat): (Vec<_>, Vec<_>) =
+        (0..graph.nodes().len()).partition(|&node| graph.nodes()[node].window().is_some());
+    let groups: Vec<_> = flat.chunk_by(|&a, &b| share_a_stage(graph, a, b)).collect();
+    for group in convs.chunks(1).chain(groups.iter().copied()) {
+        match &graph.nodes()[group[0]].op {
+            Op::Affine(affine) => match affine.window {
+                Some(conv) => lowering.conv(group[0], affine, conv),
+                None => lowering.dense(group, &groups),
+            },
+            Op::Concat => lowering.concat(group[0]),
+            // These are read where they lie.
+            Op::Input { .. } | Op::Slice { .. } => {}
+        }
+    }
+    lowering.program
+}
+
+/// The value that a layer reads a part of, and that part's first column.
+fn source(graph: &Graph, layer: usize) -> (usize, usize) {
+    let input = graph.nodes()[layer].inputs[0];
+    match graph.nodes()[input].op {
+        Op::Slice { start } => (graph.nodes()[input].inputs[0], start),
+        _ => (input, 0),
+    }
+}
+
+/// Neighbouring outputs that read one value are computed by one product.
+fn share_a_stage(graph: &Graph, a: usize, b: usize) -> bool {
+    [a, b].iter().all(|node| graph.outputs().contains(node))
+        && source(graph, a).0 == source(graph, b).0
+}
+
+/// The graph's index of each number of a value that is stored with its channels last.
+fn channels_last(Shape { items: [height, width], channels }: Shape) -> impl Iterator<Item = usize> {
+    (0..height * width).flat_map(move |at| (0..channels).map(move |c| c * height * width + at))
+}
+
+impl Lowering<'_> {
+    /// The next `width` columns of the tape, with `spare` more that a copy may spill into.
+    fn span(&mut self, width: usize, spare: usize) -> Span {
+        let line = self.program.tape_width / LANES;
+        self.program.tape_width += (width + spare).next_multiple_of(LANES);
+        Span { line, width }
+    }
+
+    /// Adds a stage of these layers, which runs `uses` times for each row of a batch.
+    fn stage(&mut self, layers: &[usize], order: &[usize], uses: usize, sparse: bool) -> Stage {
+        let (graph, mut outputs) = (self.graph, 0);
+        let affine = |node: usize| graph.nodes()[node].affine().expect("it is a layer");
+        let sections = layers.iter().map(|&node| {
+            let (layer, first) = (affine(node).layer.clone(), source(graph, node).1);
+            let (rows, columns) = (first..first + layer.fan_in(), outputs..outputs + layer.units());
+            let order = order[rows.clone()].iter().map(|&at| (at - first) as u32).collect();
+            let noise = layer.sigma.is_some().then_some(self.factors);
+            self.factors += noise.map_or(0, |_| rows.len() + columns.len());
+            outputs = columns.end;
+            Section { layer, rows, columns, order, noise }
+        });
+        let sections = sections.collect();
+        let gated = graph.nodes()[source(graph, layers[0]).0].rectified;
+        let activation = affine(layers[0]).activation;
+        let stage = Stage { inputs: order.len(), outputs, start: 0, activation, sparse, gated };
+        let stage = self.program.layout.push(stage, sections);
+        self.program.work += uses * stage.place(0..stage.inputs).len() * LANES;
+        stage
+    }
+
+    fn conv(&mut self, node: usize, affine: &Affine, conv: Conv) {
+        let index = self.graph.nodes()[node].inputs[0];
+        let input = &self.graph.nodes()[index];
+        let search = affine.layer.weight.range.len() >= WORK_PER_SEARCH;
+        let (source, window, order): (_, _, Vec<_>) = match input.op {
+            Op::Input { pixels, start } => (
+                Source::Image(pixels, start..start + input.shape.size()),
+                Window::new(
+                    input.shape.image(),
+                    if pixels == Pixels::Floats { 4 } else { 1 },
+                    &conv,
+                    search,
+                ),
+                (0..affine.layer.fan_in()).collect(),
+            ),
+            // It reads an image of the numbers of patches, which has one channel.
+            _ => (
+                Source::Conv(self.places[index].conv.expect("it reads a convolution")),
+                Window::new(Shape { channels: 1, ..input.shape }.image(), 4, &conv, search),
+                channels_last(Shape { items: conv.kernel, ..input.shape }).collect(),
+            ),
+        };
+        let stage =
+            self.stage(&[node], &order, window.positions(), input.learns && input.rectified);
+        self.places[node].conv = Some(self.program.convs.len());
+        self.program.convs.push(Convolution { stage, window, source });
+    }
+
+    fn concat(&mut self, node: usize) {
+        let (nodes, inputs) = (self.graph.nodes(), &self.graph.nodes()[node].inputs);
+        let learning =
+            inputs.iter().rposition(|&input| nodes[input].learns).map_or(0, |last| last + 1);
+        let learning = inputs[..learning].iter().map(|&input| nodes[input].shape.size()).sum();
+        let value = self.span(nodes[node].shape.channels, SPILL);
+        let to = Columns { value, gradient: self.span(learning, learning.min(SPILL)) };
+        let mut order = Vec::new();
+        for (i, &input) in inputs.iter().enumerate() {
+            let (offset, shape) = (order.len(), nodes[input].shape);
+            order.extend(channels_last(shape).map(|at| offset + at));
+            match (&nodes[input].op, self.places[input].conv) {
+                (_, Some(conv)) => self.program.flattens.push(Flatten { conv, to, offset }),
+                (&Op::Input { start, .. }, _) => {
+                    let first = value.line * LANES + offset;
+                    let spare = if i + 1 == inputs.len() { SPILL } else { 0 };
+                    let (floats, columns) =
+                        (start..start + shape.size(), first..first + shape.size() + spare);
+                    self.program.loads.push(Load { floats, columns });
+                }
+                _ => self.transfer(input, to, offset, false),
+            }
+        }
+        self.places[node] = Place { conv: None, columns: to, order };
+    }
+
+    fn transfer(&mut self, from: usize, to: Columns, offset: usize, adds: bool) {
+        let from = self.places[from].columns;
+        self.program.ops.push(TapeOp::Transfer(Transfer { from, to, offset, adds }));
+    }
+
+    /// Adds the layers of `group`, which is one of all the `groups` of nodes.
+    fn dense(&mut self, group: &[usize], groups: &[&[usize]]) {
+        let (graph, read) = (self.graph, source(self.graph, group[0]).0);
+        let Place { columns: mut input, order, .. } = self.places[read].clone();
+        let reads_it = |&&node: &&usize| {
+            graph.nodes()[node].affine().is_some() && source(graph, node).0 == read
+        };
+        let readers: Vec<_> = groups.iter().map(|group| &group[0]).filter(reads_it).collect();
+        // A stage overwrites its input's gradient, so where there are several each has a copy.
+        if readers.len() > 1 {
+            let [value, gradient] =
+                [input.value, input.gradient].map(|span| self.span(span.width, 0));
+            input = Columns { value, gradient };
+            self.transfer(read, input, 0, readers.last() != Some(&&group[0]));
+        }
+        let sparse = match &graph.nodes()[read] {
+            node if node.op == Op::Concat => node.shape.channels >= WIDE,
+            node => node.rectified,
+        };
+        let stage = self.stage(group, &order, 1, sparse);
+        let own =
+            Activations::from_array(stage.widths().into_array().map(|width| self.span(width, 0)));
+        let dense = Dense { stage, input, own };
+        let (columns, order) = (dense.output(), (0..own.out.width).collect());
+        self.program.ops.push(TapeOp::Dense(dense));
+        self.places[group[0]] = Place { conv: None, columns, order };
+        if graph.outputs().contains(&group[0]) {
+            self.program.stores.push(Store { from: columns, start: self.program.output_width });
+            self.program.output_width += own.out.width;
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A convolution, which is a [`Stage`] with a row for each distinct patch.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use super::Columns;
+use super::patches::{Patches, Window};
+use crate::cpu::kernels::gather::{SPILL, Taps};
+use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span};
+use crate::cpu::kernels::product::{BLOCK, Start};
+use crate::cpu::stage::{Activations, Stage};
+use crate::{Inputs, Pixels};
+
+/// What a convolution reads.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// An image, at this place in a row of input.
+    Image(Pixels, Range<usize>),
+    /// The earlier convolution with this index.
+    Conv(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Convolution {
+    pub stage: Stage,
+    pub window: Window,
+    pub source: Source,
+}
+
+/// What a convolution keeps of a forward pass over a few rows of the batch.
+#[derive(Default)]
+pub struct Trace {
+    patches: Patches,
+    buffers: Activations<Vec<Line>>,
+    /// The channels of its output.
+    width: usize,
+}
+
+/// One of a stage's activations, with a row for each distinct patch.
+fn matrix<'a>(patches: &Patches, buffer: &'a mut Vec<Line>, width: usize) -> MatrixMut<'a> {
+    // Room for the worst case, so that a busier picture allocates nothing.
+    MatrixMut::packed(buffer, patches.numbers.len(), width).take(patches.origins.len())
+}
+
+impl Trace {
+    /// Its output, and the gradient of that if it is being `learned`.
+    fn outputs(&mut self, learned: bool) -> (&Patches, [MatrixMut<'_>; 2]) {
+        let Self { patches, buffers: Activations { out, out_gradient, .. }, width } = self;
+        let widths = [(out, *width), (out_gradient, usize::from(learned) * *width)];
+        (patches, widths.map(|(buffer, width)| matrix(patches, buffer, width)))
+    }
+
+    /// Prepares for its readers to add to its output's gradient.
+    pub fn clear_gradient(&mut self) {
+        let (_, [_, mut gradient]) = self.outputs(true);
+        (0..gradient.rows()).for_each(|row| gradient.row(row).fill(Line::ZERO));
+    }
+}
+
+impl Convolution {
+    /// Splits off its own trace, which is the last, and that of the convolution that it reads.
+    fn with_source<'a>(&self, traces: &'a mut [Trace]) -> (&'a mut Trace, Option<&'a mut Trace>) {
+        let (own, earlier) = traces.split_last_mut().expect("it has a trace");
+        (own, if let Source::Conv(index) = self.source { Some(&mut earlier[index]) } else { None })
+    }
+
+    fn find_patches(&self, level: Level, inputs: Inputs, traces: &mut [Trace]) {
+        let (own, source) = self.with_source(traces);
+        let numbers = source.map_or(&[][..], |source| &source.patches.numbers);
+        let (bytes, place) = match &self.source {
+            Source::Image(Pixels::Bytes(_), place) => (inputs.bytes, place.clone()),
+            Source::Image(Pixels::Floats, place) => {
+                (bytemuck::cast_slice(inputs.floats), 4 * place.start..4 * place.end)
+            }
+            Source::Conv(_) => (bytemuck::cast_slice(numbers), 0..4 * numbers.len() / inputs.rows),
+        };
+        let images = bytes.chunks_exact(bytes.len() / inputs.rows).map(|row| &row[place.clone()]);
+        own.patches.find(level, &self.window, images);
+        own.width = self.stage.outputs;
+    }
+
+    /// Writes a row of `out` for each patch, from the image or from the stage `before`.
+    fn gather(&self, level: Level, patches: Taps, before: Option<Matrix>, out: &mut MatrixMut) {
+        match (before, &self.source) {
+            (Some(rows), _) => patches.gather_rows(level, rows, 0, out),
+            (_, &Source::Image(Pixels::Bytes(scale), _)) => patches.gather_bytes(level, scale, out),
+            _ => patches.gather_floats(out),
+        }
+    }
+
+    /// Fills its own trace, which is the last of `traces`. A backward pass can follow if `learned`.
+    pub fn forward(
+        &self,
+        level: Level,
+        parameters: &[Line],
+        inputs: Inputs,
+        learned: bool,
+        traces: &mut [Trace],
+        buffer: &mut Vec<Line>,
+    ) {
+        self.find_patches(level, inputs, traces);
+        let (stage, widths) = (&self.stage, self.stage.widths());
+        let (Trace { patches, buffers, .. }, source) = self.with_source(traces);
+        let source = source.map(|source| source.outputs(false).1);
+        let source = source.as_ref().map(|[out, _]| out.view());
+        let mut normal = matrix(patches, &mut buffers.normal, widths.normal);
+        let mut scale = matrix(patches, &mut buffers.scale, widths.scale);
+        let mut out = matrix(patches, &mut buffers.out, widths.out);
+        let mut block = MatrixMut::within(buffer, BLOCK, stage.inputs + SPILL);
+        for (j, part) in patches.blocks(&self.window).enumerate() {
+            let count = part.origins.len();
+            self.gather(level, part, source, &mut block);
+            let input = block.view().slice(0..count).columns(Span { line: 0, width: stage.inputs });
+            // What no backward pass will read goes to the same rows each time, which stay cached.
+            let first = if learned { j * BLOCK } else { 0 };
+            let rows = first..first + count;
+            let own = [normal.slice(rows.clone()), scale.slice(rows), out.take(count)];
+            stage.forward(level, parameters, input, own);
+        }
+    }
+
+    /// Writes its part of `gradient`, and adds to the gradient of the convolution that it reads.
+    /// The gradients of equal patches have been summed, which is exact as the rest is linear in them.
+    pub fn backward(
+        &self,
+        level: Level,
+        parameters: &[Line],
+        traces: &mut [Trace],
+        room: &mut [Vec<Line>; 3],
+        gradient: &mut [Line],
+    ) {
+        let (stage, widths) = (&self.stage, self.stage.widths());
+        let (Trace { patches, buffers, .. }, source) = self.with_source(traces);
+        let mut kept = [
+            matrix(patches, &mut buffers.normal, widths.normal),
+            matrix(patches, &mut buffers.scale, widths.scale),
+            matrix(patches, &mut buffers.out, widths.out),
+            matrix(patches, &mut buffers.out_gradient, widths.out_gradient),
+        ];
+        let mut sums = MatrixMut::packed(&mut buffers.sum_gradient, BLOCK, widths.sum_gradient);
+        let [block, gradients, transposed] = room;
+        let [mut block, mut gradients] =
+            [block, gradients].map(|buffer| MatrixMut::within(buffer, BLOCK, stage.inputs + SPILL));
+        let mut source = source.map(|source| {
+            (
+                source.outputs(true).1,
+                stage.reverse(level, parameters, [BLOCK, stage.inputs], transposed),
+            )
+        });
+        let (weights, biases) =
+            gradient[stage.place(0..stage.rows())].split_at_mut(stage.inputs * stage.stride());
+        biases.fill(Line::ZERO);
+        let (inputs, mut start) = (Span { line: 0, width: stage.inputs }, Start::Zero);
+        for part in patches.blocks(&self.window) {
+            let rows = part.origins.len();
+            let [normal, scale, out, out_gradient] =
+                kept.each_mut().map(|matrix| matrix.take(rows));
+            let mut own =
+                Activations { normal, scale, out, out_gradient, sum_gradient: sums.slice(0..rows) };
+            stage.activation_backward(level, parameters, &mut own);
+            stage.bias_gradient(level, own.view(), biases);
+            let outputs = source.as_ref().map(|([out, _], _)| out.view());
+            self.gather(level, part, outputs, &mut block);
+            let (input, sums) = (block.view().slice(0..rows).columns(inputs), own.view().sums());
+            stage.weight_gradient(level, [input, sums], start, weights);
+            start = Start::Keep;
+            if let Some(([_, out], reverse)) = &mut source {
+                reverse.apply(
+                    level,
+                    sums,
+                    input,
+                    &mut gradients.slice(0..rows).columns([inputs])[0],
+                );
+                part.scatter_rows(level, gradients.view(), 0, out);
+            }
+        }
+    }
+}
+
+/// A convolution's output, on its way into a concatenation on the tape.
+#[derive(Clone, Debug)]
+pub struct Flatten {
+    /// The index of the convolution.
+    pub conv: usize,
+    pub to: Columns,
+    /// Its first column within `to`.
+    pub offset: usize,
+}
+
+impl Flatten {
+    pub fn forward(&self, level: Level, traces: &mut [Trace], tape: &mut MatrixMut) {
+        let (patches, [results, _]) = traces[self.conv].outputs(false);
+        let first = self.to.value.line * LANES + self.offset;
+        for (row, image) in patches.images(tape.rows()).enumerate() {
+            image.gather_rows(level, results.view(), first, &mut tape.slice(row..row + 1));
+        }
+    }
+
+    pub fn backward(&self, level: Level, traces: &mut [Trace], tape: Matrix) {
+        let (patches, [_, mut out]) = traces[self.conv].outputs(true);
+        let first = self.to.gradient.line * LANES + self.offset;
+        for (row, image) in patches.images(tape.rows()).enumerate() {
+            image.scatter_rows(level, tape.slice(row..row + 1), first, &mut out);
+        }
+    }
+}

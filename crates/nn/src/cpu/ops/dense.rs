@@ -1,0 +1,64 @@
+//! A dense layer, over the tape.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use super::Columns;
+use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span};
+use crate::cpu::kernels::product::Start;
+use crate::cpu::stage::{Activations, Stage};
+
+#[derive(Clone, Debug)]
+pub struct Dense {
+    pub stage: Stage,
+    pub input: Columns,
+    pub own: Activations<Span>,
+}
+
+impl Dense {
+    pub fn output(&self) -> Columns {
+        Columns { value: self.own.out, gradient: self.own.out_gradient }
+    }
+
+    #[inline]
+    pub fn forward(&self, level: Level, parameters: &[Line], tape: &mut MatrixMut) {
+        let Activations { normal, scale, out, .. } = self.own;
+        let [input, own @ ..] = tape.columns([self.input.value, normal, scale, out]);
+        self.stage.forward(level, parameters, input.view(), own);
+    }
+
+    /// Carries its output's gradient back to its input, for some rows of a batch of `batch` rows.
+    #[inline]
+    pub fn backward(
+        &self,
+        level: Level,
+        parameters: &[Line],
+        batch: usize,
+        tape: &mut MatrixMut,
+        buffer: &mut Vec<Line>,
+    ) {
+        let (stage, wanted) = (&self.stage, self.input.gradient);
+        let input = Span { width: wanted.width, ..self.input.value };
+        let Activations { normal, scale, out, out_gradient, sum_gradient } = self.own;
+        let [input, mut gradient, own @ ..] =
+            tape.columns([input, wanted, normal, scale, out, out_gradient, sum_gradient]);
+        let mut own = Activations::from_array(own);
+        stage.activation_backward(level, parameters, &mut own);
+        if wanted.width > 0 {
+            let reverse = stage.reverse(level, parameters, [batch, wanted.width], buffer);
+            reverse.apply(level, own.view().sums(), input.view(), &mut gradient);
+        }
+    }
+
+    /// Writes the gradient that `tape` gives these rows of its matrix, after the backward pass.
+    pub fn gradient(&self, level: Level, rows: &Range<usize>, tape: Matrix, out: &mut [Line]) {
+        let own = Activations::from_array(self.own.into_array().map(|span| tape.columns(span)));
+        if rows.start == self.stage.inputs {
+            out.fill(Line::ZERO);
+            return self.stage.bias_gradient(level, own, out);
+        }
+        let input = Span { line: self.input.value.line + rows.start / LANES, width: rows.len() };
+        self.stage.weight_gradient(level, [tape.columns(input), own.sums()], Start::Zero, out);
+    }
+}

@@ -1,0 +1,20 @@
+//! Each kind of node, forwards and backwards.
+//!
+//! Flat values lie on the *tape*: one matrix with a row for each row of the batch, whose columns
+//! hold every such value and its gradient. Threads divide it by rows. Convolutions keep their
+//! values apart from it, with a row for each distinct patch.
+
+pub mod conv;
+pub mod copy;
+pub mod dense;
+pub mod patches;
+
+use super::kernels::matrix::Span;
+
+/// A flat value's columns on the tape.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Columns {
+    pub value: Span,
+    /// As wide as the leading part of the value that needs a gradient.
+    pub gradient: Span,
+}

@@ -1,0 +1,323 @@
+//! A network as a list of nodes, which the CPU, the GPU and an export each lower in one loop.
+
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+
+use crate::tensors::{Init, Layer, Tensor};
+
+/// A convolution over the two axes of an image, each pair being `[vertical, horizontal]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conv {
+    /// Output channels.
+    pub channels: usize,
+    /// The size of the window.
+    pub kernel: [usize; 2],
+    /// The distance between windows.
+    pub stride: [usize; 2],
+    /// Zeros added on each side.
+    pub padding: [usize; 2],
+}
+
+impl Conv {
+    /// The `[channels, height, width]` that `input` becomes, or `None` if the window does not fit.
+    pub fn output(&self, input: [usize; 3]) -> Option<[usize; 3]> {
+        let side = |axis: usize| {
+            let slack =
+                (input[axis + 1] + 2 * self.padding[axis]).checked_sub(self.kernel[axis])?;
+            Some(slack.checked_div(self.stride[axis])? + 1)
+        };
+        Some([self.channels, side(0)?, side(1)?])
+    }
+}
+
+/// How an image's pixels arrive.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pixels {
+    /// As bytes, which the network multiplies by this factor.
+    Bytes(f32),
+    /// As floats, used as they are.
+    Floats,
+}
+
+/// The size of a value in one row of a batch: a grid of items, each with some channels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// The items down and across, such as an image's positions. A plain vector is one item.
+    pub items: [usize; 2],
+    /// The numbers in each item.
+    pub channels: usize,
+}
+
+impl Shape {
+    /// One item.
+    pub fn flat(channels: usize) -> Self {
+        Self { items: [1; 2], channels }
+    }
+
+    /// The shape of `[channels, height, width]`.
+    pub fn of_image([channels, height, width]: [usize; 3]) -> Self {
+        Self { items: [height, width], channels }
+    }
+
+    /// `[channels, height, width]`.
+    pub fn image(self) -> [usize; 3] {
+        [self.channels, self.items[0], self.items[1]]
+    }
+
+    /// The count of its numbers.
+    pub fn size(self) -> usize {
+        saturating_product(&self.image())
+    }
+}
+
+/// What follows a layer's weighted sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    /// Nothing.
+    None,
+    /// ReLU.
+    Relu,
+    /// LayerNorm over each item's channels, with epsilon 1e-5 and a learned gain and shift, and
+    /// then ReLU.
+    NormRelu,
+}
+
+/// The choices for a dense layer.
+#[derive(Clone, Copy, Debug)]
+pub struct Style {
+    /// What follows its sums.
+    pub activation: Activation,
+    /// Whether its weights have factorised Gaussian noise while they train.
+    pub noisy: bool,
+    /// Whether one bias serves all its outputs.
+    pub shared_bias: bool,
+}
+
+/// Weighted sums and their activation, which every device computes as one step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Affine {
+    /// A convolution's window, or `None` for a dense layer.
+    pub window: Option<Conv>,
+    /// What follows the sums.
+    pub activation: Activation,
+    /// Its tensors.
+    pub layer: Layer,
+}
+
+/// What a node computes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// A part of a row of [`Inputs`](crate::Inputs), in channel, row, column order.
+    Input {
+        /// Whether it is among the floats or the bytes.
+        pixels: Pixels,
+        /// The elements of that type before it.
+        start: usize,
+    },
+    /// A convolution or a dense layer.
+    Affine(Box<Affine>),
+    /// Its inputs side by side as one item, each in channel, row, column order.
+    Concat,
+    /// One of the equal shares of a dense layer's channels.
+    Slice {
+        /// Its first channel.
+        start: usize,
+    },
+}
+
+/// One value of a network, and how it is computed from earlier ones.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// What it computes.
+    pub op: Op,
+    /// The places in [`Graph::nodes`] of what it reads.
+    pub inputs: Vec<usize>,
+    /// The shape of its value.
+    pub shape: Shape,
+    /// Whether it depends on any parameter, and so needs a gradient.
+    pub learns: bool,
+    /// Whether all of it that learns came out of a ReLU. Its zeros then need no gradient.
+    pub rectified: bool,
+}
+
+/// A network: nodes in an order in which they can be computed, some of which are its outputs.
+///
+/// Each method that adds a node gives its place, and panics if its input is of the wrong kind.
+/// Every value but an output must be read. It may be read any number of times, unless it has gone
+/// into a [`concat`](Self::concat) or been [`split`](Self::split).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    outputs: Vec<usize>,
+    floats: usize,
+    bytes: usize,
+    parameters: usize,
+}
+
+impl Graph {
+    /// Adds the next part of a row of input.
+    pub fn input(&mut self, pixels: Pixels, shape: Shape) -> usize {
+        let end = if pixels == Pixels::Floats { &mut self.floats } else { &mut self.bytes };
+        let start = std::mem::replace(end, *end + shape.size());
+        self.push(Op::Input { pixels, start }, &[], shape)
+    }
+
+    /// Adds a convolution over an input or another convolution. It must end in a ReLU.
+    pub fn conv(&mut self, name: &str, input: usize, conv: Conv, activation: Activation) -> usize {
+        let Node { op, shape, .. } = &self.nodes[input];
+        assert!(matches!(op, Op::Input { .. }) || self.nodes[input].window().is_some());
+        assert!(activation != Activation::None);
+        let output = conv.output(shape.image()).expect("the window fits its input");
+        let weights = [conv.channels, shape.channels, conv.kernel[0], conv.kernel[1]];
+        let layer =
+            self.layer(name, &weights, Style { activation, noisy: false, shared_bias: false });
+        let affine = Affine { window: Some(conv), activation, layer };
+        self.push(Op::Affine(affine.into()), &[input], Shape::of_image(output))
+    }
+
+    /// Joins layers and flat inputs of floats, which nothing else may read.
+    pub fn concat(&mut self, inputs: &[usize]) -> usize {
+        for &input in inputs {
+            let Node { op, shape, .. } = &self.nodes[input];
+            let is_flat =
+                matches!(op, Op::Input { pixels: Pixels::Floats, .. }) && shape.items == [1; 2];
+            assert!((is_flat || matches!(op, Op::Affine(_))) && self.readers(input).count() == 0);
+        }
+        let width = inputs.iter().map(|&input| self.nodes[input].shape.size()).sum();
+        self.push(Op::Concat, inputs, Shape::flat(width))
+    }
+
+    /// Adds a dense layer over a concatenation, a dense layer or a share of one.
+    pub fn dense(&mut self, name: &str, input: usize, width: usize, style: Style) -> usize {
+        let node = &self.nodes[input];
+        assert!(!matches!(node.op, Op::Input { .. }) && node.window().is_none());
+        assert!(!style.shared_bias || style.activation != Activation::NormRelu);
+        let layer = self.layer(name, &[width, node.shape.channels], style);
+        let affine = Affine { window: None, activation: style.activation, layer };
+        self.push(Op::Affine(affine.into()), &[input], Shape::flat(width))
+    }
+
+    /// Cuts a dense layer that nothing reads yet into equal shares.
+    pub fn split(&mut self, input: usize, shares: usize) -> Vec<usize> {
+        let (node, width) = (&self.nodes[input], self.nodes[input].shape.channels / shares);
+        assert!(node.affine().is_some() && node.window().is_none());
+        assert!(shares * width == node.shape.channels && self.readers(input).count() == 0);
+        let slice =
+            |share| self.push(Op::Slice { start: share * width }, &[input], Shape::flat(width));
+        (0..shares).map(slice).collect()
+    }
+
+    /// Adds a dense layer whose value comes next in a row of output.
+    pub fn output(&mut self, name: &str, input: usize, width: usize, style: Style) {
+        assert!(style.activation == Activation::None);
+        let node = self.dense(name, input, width, style);
+        self.outputs.push(node);
+    }
+
+    fn push(&mut self, op: Op, inputs: &[usize], shape: Shape) -> usize {
+        let is_taken = |&input: &usize| {
+            let excludes = |reader: &Node| match reader.op {
+                Op::Slice { .. } => !matches!(op, Op::Slice { .. }),
+                _ => reader.op == Op::Concat,
+            };
+            self.outputs.contains(&input) || self.readers(input).any(excludes)
+        };
+        assert!(!inputs.iter().any(is_taken));
+        let learning = || inputs.iter().map(|&input| &self.nodes[input]).filter(|node| node.learns);
+        let (learns, rectified) = match &op {
+            Op::Affine(affine) => (true, affine.activation != Activation::None),
+            _ => (learning().count() > 0, learning().all(|node| node.rectified)),
+        };
+        self.nodes.push(Node { op, inputs: inputs.into(), shape, learns, rectified });
+        self.nodes.len() - 1
+    }
+
+    fn layer(&mut self, name: &str, weights: &[usize], style: Style) -> Layer {
+        let mut tensor = |suffix, shape: &[usize]| self.tensor(format!("{name}.{suffix}"), shape);
+        let biases = &[if style.shared_bias { 1 } else { weights[0] }];
+        let is_normed = style.activation == Activation::NormRelu;
+        Layer {
+            weight: tensor("weight", weights),
+            bias: tensor("bias", biases),
+            norm: is_normed.then(|| [tensor("norm_gain", biases), tensor("norm_shift", biases)]),
+            sigma: style
+                .noisy
+                .then(|| [tensor("weight_sigma", weights), tensor("bias_sigma", biases)]),
+        }
+    }
+
+    fn tensor(&mut self, name: String, shape: &[usize]) -> Tensor {
+        let start = self.parameters;
+        self.parameters = start.saturating_add(saturating_product(shape));
+        Tensor { name, shape: shape.into(), range: start..self.parameters }
+    }
+
+    /// Every node, after all that it reads.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The places of the nodes that stand side by side in a row of output.
+    pub fn outputs(&self) -> &[usize] {
+        &self.outputs
+    }
+
+    /// The nodes that read the one at this place.
+    pub fn readers(&self, node: usize) -> impl Iterator<Item = &Node> {
+        self.nodes[node..].iter().filter(move |reader| reader.inputs.contains(&node))
+    }
+
+    /// The tensors of each convolution and dense layer.
+    pub fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.nodes.iter().filter_map(|node| Some(&node.affine()?.layer))
+    }
+
+    /// Every tensor, in the order of the flat buffer of parameters.
+    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.layers().flat_map(Layer::tensors)
+    }
+
+    /// The length of the flat buffer of parameters.
+    pub fn parameters(&self) -> usize {
+        self.parameters
+    }
+
+    /// Floats in a row of input.
+    pub fn input_floats(&self) -> usize {
+        self.floats
+    }
+
+    /// Bytes in a row of input.
+    pub fn input_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Floats in a row of output.
+    pub fn output_width(&self) -> usize {
+        self.outputs.iter().map(|&node| self.nodes[node].shape.channels).sum()
+    }
+
+    /// Draws a flat buffer of parameters.
+    pub fn initialise(&self, init: Init, rng: &mut impl Rng) -> Vec<f32> {
+        let mut parameters = vec![0.0; self.parameters];
+        self.layers().for_each(|layer| layer.initialise(init, rng, &mut parameters));
+        parameters
+    }
+}
+
+impl Node {
+    /// Its op, if that is a convolution or a dense layer.
+    pub fn affine(&self) -> Option<&Affine> {
+        if let Op::Affine(affine) = &self.op { Some(affine) } else { None }
+    }
+
+    /// Its window, if it is a convolution.
+    pub fn window(&self) -> Option<Conv> {
+        self.affine()?.window
+    }
+}
+
+pub(crate) fn saturating_product(sizes: &[usize]) -> usize {
+    sizes.iter().fold(1, |product, &size| product.saturating_mul(size))
+}

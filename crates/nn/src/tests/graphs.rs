@@ -1,0 +1,46 @@
+//! Seeded random graphs of every form that the builder allows. The GPU's tests use them too.
+
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt};
+
+use super::{Activation, Conv, Graph, Pixels, Shape, Style};
+
+/// A graph with branches, joins, shares and layers without a ReLU.
+pub fn tangle(rng: &mut impl Rng) -> Graph {
+    let mut graph = Graph::default();
+    // The values that nothing reads yet.
+    let mut loose = vec![graph.input(Pixels::Floats, Shape::flat(rng.random_range(1..20)))];
+    let image = graph.input(Pixels::Bytes(0.01), Shape::of_image([2, 5, 6]));
+    let trunk = graph.conv("trunk", image, conv(rng), Activation::Relu);
+    for name in ["left", "right"] {
+        loose.push(graph.conv(name, trunk, conv(rng), Activation::NormRelu));
+    }
+    for _ in 0..rng.random_range(1..4) {
+        loose.rotate_left(1);
+        let joined = graph.concat(&std::mem::take(&mut loose));
+        let whole = graph.dense("whole", joined, 2 * rng.random_range(3..70), style(rng));
+        let inputs = if rng.random() { graph.split(whole, 2) } else { vec![whole; 2] };
+        for input in [joined].into_iter().chain(inputs) {
+            loose.push(graph.dense("branch", input, rng.random_range(6..20), style(rng)));
+        }
+        loose.push(graph.input(Pixels::Floats, Shape::flat(3)));
+    }
+    let (last, rest) = (loose.remove(0), graph.concat(&loose));
+    for input in [last, rest, rest] {
+        let style =
+            Style { activation: Activation::None, noisy: rng.random(), shared_bias: rng.random() };
+        graph.output("output", input, rng.random_range(1..7), style);
+    }
+    graph
+}
+
+fn conv(rng: &mut impl Rng) -> Conv {
+    let (channels, padding) = (rng.random_range(6..20), [rng.random_range(0..2); 2]);
+    Conv { channels, kernel: [2, 3], stride: [rng.random_range(1..3), 1], padding }
+}
+
+fn style(rng: &mut impl Rng) -> Style {
+    let activation =
+        *[Activation::None, Activation::Relu, Activation::NormRelu].choose(rng).unwrap();
+    Style { activation, noisy: rng.random(), shared_bias: false }
+}

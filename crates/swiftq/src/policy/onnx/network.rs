@@ -1,0 +1,76 @@
+//! A network's graph as ONNX operators.
+
+use swiftq_nn::{Activation, Affine, Graph, Op, Pixels, Tensor};
+
+use super::graph::{OnnxGraph, int, ints};
+
+pub(super) struct Lowering<'a> {
+    pub(super) onnx: &'a mut OnnxGraph,
+    pub(super) parameters: &'a [f32],
+}
+
+impl Lowering<'_> {
+    /// Gives the outputs. `floats` and `bytes` are the runs of a row of input, in order, each with
+    /// its place in the row. The bytes have been scaled.
+    pub(super) fn lower(
+        mut self,
+        graph: &Graph,
+        floats: &[(usize, String)],
+        bytes: &[(usize, String)],
+    ) -> Vec<String> {
+        let mut values = Vec::<String>::new();
+        for node in graph.nodes() {
+            let inputs: Vec<_> = node.inputs.iter().map(|&input| values[input].clone()).collect();
+            values.push(match &node.op {
+                &Op::Input { pixels, start } => {
+                    let runs = if pixels == Pixels::Floats { floats } else { bytes };
+                    let own = runs
+                        .iter()
+                        .filter(|run| (start..start + node.shape.size()).contains(&run.0));
+                    self.onnx.concat(&own.map(|run| run.1.clone()).collect::<Vec<_>>())
+                }
+                Op::Affine(affine) => {
+                    let sums =
+                        self.sums(affine, &inputs[0], graph.nodes()[node.inputs[0]].shape.image());
+                    self.activate(affine, sums)
+                }
+                Op::Concat => {
+                    let flat: Vec<_> =
+                        inputs.iter().map(|x| self.onnx.op("Flatten", &[x])).collect();
+                    self.onnx.concat(&flat)
+                }
+                &Op::Slice { start } => {
+                    self.onnx.columns(&inputs[0], start..start + node.shape.channels)
+                }
+            });
+        }
+        graph.outputs().iter().map(|&output| values[output].clone()).collect()
+    }
+
+    fn tensor(&mut self, tensor: &Tensor) -> String {
+        self.onnx.floats(&tensor.shape, &self.parameters[tensor.range.clone()])
+    }
+
+    fn sums(&mut self, affine: &Affine, x: &str, image: [usize; 3]) -> String {
+        let [weight, bias] =
+            [&affine.layer.weight, &affine.layer.bias].map(|tensor| self.tensor(tensor));
+        let Some(conv) = affine.window else {
+            return self.onnx.op_with("Gemm", &[x, &weight, &bias], [int("transB", 1)]);
+        };
+        let x = self.onnx.reshape(x, &image);
+        let geometry = [ints("strides", &conv.stride), ints("pads", &conv.padding.repeat(2))];
+        self.onnx.op_with("Conv", &[&x, &weight, &bias], geometry)
+    }
+
+    fn activate(&mut self, affine: &Affine, mut x: String) -> String {
+        if let Some(norm) = &affine.layer.norm {
+            let [gain, shift] = norm.each_ref().map(|tensor| self.tensor(tensor));
+            // Swapping the channels with the last axis, which is its own inverse.
+            let swap: &[usize] = if affine.window.is_some() { &[0, 3, 2, 1] } else { &[0, 1] };
+            x = self.onnx.op_with("Transpose", &[&x], [ints("perm", swap)]);
+            x = self.onnx.op("LayerNormalization", &[&x, &gain, &shift]);
+            x = self.onnx.op_with("Transpose", &[&x], [ints("perm", swap)]);
+        }
+        if affine.activation == Activation::None { x } else { self.onnx.op("Relu", &[&x]) }
+    }
+}
