@@ -15,8 +15,8 @@ use crate::error::{Failure, Result};
 use crate::gym::Environment;
 use crate::learn;
 use crate::lock::Lock;
-use crate::mdp::Mdp;
-use crate::policy::{self, Player, Policy};
+use crate::mdp::PyMdp;
+use crate::policy::{self, PyPlayer, PyPolicy};
 use crate::signals::Keeping;
 
 /// Learns to act in an environment.
@@ -25,8 +25,8 @@ use crate::signals::Keeping;
 /// environment, a function that makes one, or an `MDP`. `preset` names an algorithm; with none,
 /// swiftq chooses. `eval_env` is a separate environment for evaluation, in any of those forms.
 /// `swiftq train --help` lists the options.
-#[pyclass(frozen, weakref, module = "swiftq")]
-pub(crate) struct Agent {
+#[pyclass(frozen, weakref, name = "Agent", module = "swiftq")]
+pub(crate) struct PyAgent {
     agent: Lock,
     codec: Arc<Codec>,
     env: Option<Environment>,
@@ -35,7 +35,7 @@ pub(crate) struct Agent {
     warned: Mutex<Vec<Discriminant<Finding>>>,
 }
 
-impl Agent {
+impl PyAgent {
     fn wrap(
         py: Python<'_>,
         mut agent: swiftq::Agent,
@@ -123,15 +123,16 @@ pub(crate) fn resume(
     env: Option<&Bound<'_, PyAny>>,
     eval_env: Option<&Bound<'_, PyAny>>,
     changes: Option<&Bound<'_, PyDict>>,
-) -> Result<Agent> {
+) -> Result<PyAgent> {
     let changes = convert::options(None, changes)?;
-    let agent = Agent::resume(py, py.detach(|| Checkpoint::open(path))?, env, eval_env, &changes)?;
+    let agent =
+        PyAgent::resume(py, py.detach(|| Checkpoint::open(path))?, env, eval_env, &changes)?;
     agent.warn_of_findings(py)?;
     Ok(agent)
 }
 
 #[pymethods]
-impl Agent {
+impl PyAgent {
     #[new]
     #[pyo3(signature = (env, preset=None, *, eval_env=None, **options))]
     fn new(
@@ -141,7 +142,7 @@ impl Agent {
         options: Option<&Bound<'_, PyDict>>,
     ) -> Result<Self> {
         let (py, mut options) = (env.py(), convert::options(preset, options)?);
-        if let Some(mdp) = env.cast::<Mdp>().ok().filter(|_| !options.has("gamma")) {
+        if let Some(mdp) = env.cast::<PyMdp>().ok().filter(|_| !options.has("gamma")) {
             options = options.gamma(mdp.get().mdp.gamma());
         }
         let env = Environment::new(env)?;
@@ -276,22 +277,22 @@ impl Agent {
     }
 
     /// A player of the policy as it stands, which takes one frame at a time.
-    fn player(&self, py: Python<'_>) -> Result<Player> {
+    fn player(&self, py: Python<'_>) -> Result<PyPlayer> {
         Ok(self.policy(py)?.player())
     }
 
     /// The greedy policy as it stands. It does not change with further learning.
     #[getter]
-    fn policy(&self, py: Python<'_>) -> Result<Policy> {
-        Ok(Policy { policy: self.current(py)?, codec: self.codec.clone() })
+    fn policy(&self, py: Python<'_>) -> Result<PyPolicy> {
+        Ok(PyPolicy { policy: self.current(py)?, codec: self.codec.clone() })
     }
 
     /// The best score of the evaluations that `eval_interval` asks for, and the policy that got it.
     #[getter]
-    fn best(&self, py: Python<'_>) -> Result<Option<(f64, Policy)>> {
+    fn best(&self, py: Python<'_>) -> Result<Option<(f64, PyPolicy)>> {
         let best =
             self.with(py, |agent| Ok(agent.best().map(|(score, best)| (score, best.clone()))))?;
-        Ok(best.map(|(score, policy)| (score, Policy { policy, codec: self.codec.clone() })))
+        Ok(best.map(|(score, policy)| (score, PyPolicy { policy, codec: self.codec.clone() })))
     }
 
     /// The steps taken so far, over all lanes.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 use swiftq::Event;
 
-use crate::agent::Agent;
+use crate::agent::PyAgent;
 use crate::error::{Failure, FindingWarning, Result};
 use crate::signals;
 
@@ -29,7 +29,7 @@ pub(crate) fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
 }
 
 pub(crate) fn learn(
-    this: &Bound<'_, Agent>,
+    this: &Bound<'_, PyAgent>,
     steps: Option<u64>,
     callback: Option<&Bound<'_, PyAny>>,
     progress: Option<bool>,
@@ -67,7 +67,7 @@ pub(crate) fn learn(
 }
 
 /// Has the environment note any use of it, from now until the next slice.
-fn pause(py: Python<'_>, agent: &Agent) -> Result<()> {
+fn pause(py: Python<'_>, agent: &PyAgent) -> Result<()> {
     let Some(source) = agent.python_source() else { return Ok(()) };
     agent.with(py, |agent| {
         let paused = source.call_method0(py, "pause");
@@ -77,7 +77,7 @@ fn pause(py: Python<'_>, agent: &Agent) -> Result<()> {
 }
 
 struct Slices<'a> {
-    agent: &'a Agent,
+    agent: &'a PyAgent,
     /// `None` for the rest of the budget.
     steps: Option<u64>,
     /// When the latest slice ended. The time since then counts towards `minutes`.

@@ -22,10 +22,10 @@ fn _swiftq(module: &Bound<'_, PyModule>) -> PyResult<()> {
     py.import("numpy")?;
     lock::count_forks(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<agent::Agent>()?;
-    module.add_class::<policy::Policy>()?;
-    module.add_class::<policy::Player>()?;
-    module.add_class::<mdp::Mdp>()?;
+    module.add_class::<agent::PyAgent>()?;
+    module.add_class::<policy::PyPolicy>()?;
+    module.add_class::<policy::PyPlayer>()?;
+    module.add_class::<mdp::PyMdp>()?;
     module.add_function(wrap_pyfunction!(agent::resume, module)?)?;
     module.add_function(wrap_pyfunction!(policy::load, module)?)?;
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;

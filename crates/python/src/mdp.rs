@@ -15,7 +15,7 @@ use crate::error::{Result, refuse};
 /// Each transition is a `Transition`, or a tuple of its first four or more fields. An action with
 /// none in a state is illegal there. `start` is a state, or a dict of states and their chances.
 #[pyclass(frozen, name = "MDP", module = "swiftq")]
-pub(crate) struct Mdp {
+pub(crate) struct PyMdp {
     pub(crate) mdp: swiftq::env::Mdp,
     /// Kept for pickling.
     definition: MdpDefinition,
@@ -60,7 +60,7 @@ fn starts(given: &Bound<'_, PyAny>) -> Result<Vec<(usize, f64)>> {
     chances.iter().map(entry).collect()
 }
 
-impl Mdp {
+impl PyMdp {
     fn solution<'py>(&self, py: Python<'py>, solution: Solution) -> Result<Bound<'py, PyAny>> {
         let (states, actions) = (self.mdp.states(), self.mdp.actions());
         let q = (0..states * actions)
@@ -73,7 +73,7 @@ impl Mdp {
 }
 
 #[pymethods]
-impl Mdp {
+impl PyMdp {
     #[new]
     #[pyo3(signature = (states, actions, transitions, gamma, start=None, time_limit=None, action_names=Vec::new()))]
     fn new<'py>(

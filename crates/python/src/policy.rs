@@ -219,13 +219,13 @@ pub(crate) fn evaluation<'py>(
 }
 
 /// A frozen greedy policy: everything between a raw observation and an action.
-#[pyclass(frozen, module = "swiftq")]
-pub(crate) struct Policy {
+#[pyclass(frozen, name = "Policy", module = "swiftq")]
+pub(crate) struct PyPolicy {
     pub(crate) policy: swiftq::Policy,
     pub(crate) codec: Arc<Codec>,
 }
 
-impl Policy {
+impl PyPolicy {
     fn new(py: Python<'_>, policy: swiftq::Policy) -> Result<Self> {
         Ok(Self { codec: Arc::new(Codec::new(py, policy.env())?), policy })
     }
@@ -233,12 +233,12 @@ impl Policy {
 
 /// Reads a policy file, or the final policy of a run folder.
 #[pyfunction]
-pub(crate) fn load(py: Python<'_>, path: PathBuf) -> Result<Policy> {
-    Policy::new(py, py.detach(|| swiftq::Policy::load(path))?)
+pub(crate) fn load(py: Python<'_>, path: PathBuf) -> Result<PyPolicy> {
+    PyPolicy::new(py, py.detach(|| swiftq::Policy::load(path))?)
 }
 
 #[pymethods]
-impl Policy {
+impl PyPolicy {
     /// The best legal action, in the environment's own action space, or an array for a batch.
     #[pyo3(signature = (obs, mask=None))]
     fn predict<'py>(
@@ -278,8 +278,8 @@ impl Policy {
     }
 
     /// A player that takes one frame at a time.
-    pub(crate) fn player(&self) -> Player {
-        Player { player: Mutex::new(self.policy.player()), codec: self.codec.clone() }
+    pub(crate) fn player(&self) -> PyPlayer {
+        PyPlayer { player: Mutex::new(self.policy.player()), codec: self.codec.clone() }
     }
 
     /// Writes it to a file. A kill at any moment leaves the old file or the new one, whole.
@@ -333,20 +333,20 @@ impl Policy {
 }
 
 /// A policy with the recent frames of one episode.
-#[pyclass(frozen, module = "swiftq")]
-pub(crate) struct Player {
+#[pyclass(frozen, name = "Player", module = "swiftq")]
+pub(crate) struct PyPlayer {
     player: Mutex<swiftq::Player>,
     codec: Arc<Codec>,
 }
 
-impl Player {
+impl PyPlayer {
     fn with<T>(&self, work: impl FnOnce(&mut swiftq::Player) -> T) -> T {
         work(&mut self.player.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
 #[pymethods]
-impl Player {
+impl PyPlayer {
     /// Takes in the next frame, and gives the best legal action.
     #[pyo3(signature = (obs, mask=None))]
     fn predict<'py>(

@@ -61,9 +61,9 @@ impl Schedule {
 
 /// Work that has fallen due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Job {
+pub(crate) enum Due {
     Update,
-    MoveTarget,
+    Sync,
 }
 
 /// How far a run has come, and what it still owes.
@@ -83,15 +83,15 @@ pub(crate) struct Clock {
 impl Clock {
     /// The next job due for the steps taken and for `under_way` more.
     #[inline]
-    pub(crate) fn next_job(&mut self, schedule: &Schedule, under_way: u64) -> Option<Job> {
+    pub(crate) fn next_due(&mut self, schedule: &Schedule, under_way: u64) -> Option<Due> {
         loop {
             if std::mem::take(&mut self.blend_owed) {
-                return Some(Job::MoveTarget);
+                return Some(Due::Sync);
             } else if self.updates_owed > 0 {
                 self.updates_owed -= 1;
                 self.updates += 1;
                 self.blend_owed = schedule.soft_target;
-                return Some(Job::Update);
+                return Some(Due::Update);
             } else if self.settled_steps < self.steps + under_way {
                 self.settled_steps += 1;
                 if matches!(schedule.cadence, Cadence::Steps(every) if self.settled_steps.is_multiple_of(every))
@@ -102,7 +102,7 @@ impl Clock {
                     .sync_interval
                     .is_some_and(|every| self.settled_steps.is_multiple_of(every))
                 {
-                    return Some(Job::MoveTarget);
+                    return Some(Due::Sync);
                 }
             } else if self.settled_episodes < self.episodes {
                 self.settled_episodes += 1;
@@ -185,24 +185,24 @@ mod tests {
         }
     }
 
-    fn jobs(clock: &mut Clock, schedule: &Schedule, lanes: u64, until: u64) -> Vec<Job> {
-        let mut jobs = Vec::new();
+    fn work(clock: &mut Clock, schedule: &Schedule, lanes: u64, until: u64) -> Vec<Due> {
+        let mut work = Vec::new();
         while clock.steps < until {
             clock.steps += lanes;
-            jobs.extend(std::iter::from_fn(|| clock.next_job(schedule, 0)));
+            work.extend(std::iter::from_fn(|| clock.next_due(schedule, 0)));
         }
-        jobs
+        work
     }
 
     #[test]
     fn the_target_period_does_not_drift_with_lanes_or_a_resume() {
         for lanes in [1, 4] {
-            let syncs = |jobs: Vec<Job>| jobs.iter().filter(|&&job| job == Job::MoveTarget).count();
+            let syncs = |work: Vec<Due>| work.iter().filter(|&&due| due == Due::Sync).count();
             let mut clock = Clock::default();
-            assert_eq!(syncs(jobs(&mut clock, &schedule(), lanes, 5004)), 9);
+            assert_eq!(syncs(work(&mut clock, &schedule(), lanes, 5004)), 9);
             let mut resumed: Clock =
                 serde_json::from_str(&serde_json::to_string(&clock).unwrap()).unwrap();
-            assert_eq!(syncs(jobs(&mut resumed, &schedule(), lanes, 5020)), 1);
+            assert_eq!(syncs(work(&mut resumed, &schedule(), lanes, 5020)), 1);
             assert_eq!(resumed.updates, 502);
         }
     }
@@ -212,31 +212,31 @@ mod tests {
         let schedule =
             Schedule { soft_target: true, sync_interval: None, updates: Some(2), ..schedule() };
         assert_eq!(
-            jobs(&mut Clock::default(), &schedule, 1, 10),
-            [Job::Update, Job::MoveTarget].repeat(2)
+            work(&mut Clock::default(), &schedule, 1, 10),
+            [Due::Update, Due::Sync].repeat(2)
         );
     }
 
     #[test]
     fn work_done_while_lanes_step_is_not_done_again() {
         let mut clock = Clock { steps: 8, ..Clock::default() };
-        assert_eq!(clock.next_job(&schedule(), 4), Some(Job::Update));
-        assert_eq!(jobs(&mut clock, &schedule(), 4, 16), []);
+        assert_eq!(clock.next_due(&schedule(), 4), Some(Due::Update));
+        assert_eq!(work(&mut clock, &schedule(), 4, 16), []);
     }
 
     #[test]
     fn rounds_can_follow_episodes_and_match_their_length() {
         let schedule = Schedule { cadence: Cadence::Episodes(1), updates: None, ..schedule() };
         let mut clock = Clock::default();
-        assert_eq!(jobs(&mut clock, &schedule, 1, 6), []);
+        assert_eq!(work(&mut clock, &schedule, 1, 6), []);
         clock.episodes += 1;
-        assert_eq!(jobs(&mut clock, &schedule, 1, 7), [Job::Update; 7]);
+        assert_eq!(work(&mut clock, &schedule, 1, 7), [Due::Update; 7]);
     }
 
     #[test]
     fn values_fall_in_a_line_and_then_stay() {
         let mut clock = Clock::default();
-        jobs(&mut clock, &schedule(), 1, 500);
+        work(&mut clock, &schedule(), 1, 500);
         assert!((clock.epsilon(&schedule()) - 0.55).abs() < 1e-12);
         assert_eq!(
             (clock.learning_rate(&schedule()), clock.priority_beta(&schedule())),
@@ -244,7 +244,7 @@ mod tests {
         );
         assert_eq!(clock.learning_rate(&Schedule { rate_power: 2, ..schedule() }), 0.625);
         assert_eq!(clock.epsilon(&Schedule { decay: Decay::Episodes(10.0), ..schedule() }), 1.0);
-        jobs(&mut clock, &schedule(), 1, 3000);
+        work(&mut clock, &schedule(), 1, 3000);
         assert_eq!((clock.epsilon(&schedule()), clock.learning_rate(&schedule())), (0.1, 0.5));
         let extended =
             Schedule { extended_epsilon: 0.2, extended_rate: 0.75, span: 2500, ..schedule() };

@@ -15,17 +15,17 @@ use crate::error::{Result, refuse};
 
 /// Where each part of a space's observations goes.
 pub(crate) struct Layout {
-    root: Node,
+    root: LayoutNode,
     /// Whether each row's values are followed by what rounding took from them.
     precise: bool,
     values: usize,
     bytes: usize,
 }
 
-enum Node {
+enum LayoutNode {
     Field(Field),
-    Tuple(String, Vec<Node>),
-    Dict(String, Vec<(Py<PyString>, Node)>),
+    Tuple(String, Vec<LayoutNode>),
+    Dict(String, Vec<(Py<PyString>, LayoutNode)>),
 }
 
 struct Field {
@@ -45,7 +45,7 @@ enum Holds {
 impl Layout {
     pub(crate) fn new(py: Python<'_>, space: &Space, precise: bool) -> Self {
         let (values, bytes) = space.lengths();
-        let root = Node::new(py, space, "obs".into(), &mut space.leaves().into_iter());
+        let root = LayoutNode::new(py, space, "obs".into(), &mut space.leaves().into_iter());
         Self { root, precise, values: values << usize::from(precise), bytes }
     }
 
@@ -101,14 +101,14 @@ impl Layout {
         obs: &Bound<'py, PyAny>,
     ) -> Result<Option<Bound<'py, PyList>>> {
         match (&self.root, obs.cast::<PyList>()) {
-            (Node::Field(_), _) => Ok(None),
-            (Node::Dict(..), Ok(list)) => Ok(Some(list.clone())),
-            (Node::Tuple(..), Ok(list)) => {
+            (LayoutNode::Field(_), _) => Ok(None),
+            (LayoutNode::Dict(..), Ok(list)) => Ok(Some(list.clone())),
+            (LayoutNode::Tuple(..), Ok(list)) => {
                 let of_tuples =
                     list.get_item(0).is_ok_and(|first| first.is_instance_of::<PyTuple>());
                 Ok(of_tuples.then(|| list.clone()))
             }
-            (root, Err(_)) => tables::rows(obs, matches!(root, Node::Dict(..))),
+            (root, Err(_)) => tables::rows(obs, matches!(root, LayoutNode::Dict(..))),
         }
     }
 
@@ -116,8 +116,10 @@ impl Layout {
     /// stand in it. Such an array needs no conversion.
     pub(crate) fn plain_array(&self) -> Option<(&[usize], bool)> {
         match &self.root {
-            Node::Field(Field { shape, holds: Holds::Floats, .. }) => Some((shape, false)),
-            Node::Field(Field { shape, holds: Holds::BytesUpTo(255), .. }) => Some((shape, true)),
+            LayoutNode::Field(Field { shape, holds: Holds::Floats, .. }) => Some((shape, false)),
+            LayoutNode::Field(Field { shape, holds: Holds::BytesUpTo(255), .. }) => {
+                Some((shape, true))
+            }
             _ => None,
         }
     }
@@ -131,7 +133,7 @@ struct Target<'a> {
     out: &'a mut Observation,
 }
 
-impl Node {
+impl LayoutNode {
     fn new<'a>(
         py: Python<'_>,
         space: &Space,

@@ -17,7 +17,7 @@ use swiftq::env::{
 
 use crate::convert::{self, Codec, describe};
 use crate::error::{Failure, Result, refuse};
-use crate::mdp::Mdp;
+use crate::mdp::PyMdp;
 
 /// An environment as a user gave it.
 pub(crate) struct Environment {
@@ -31,7 +31,7 @@ pub(crate) struct Environment {
 impl Environment {
     pub(crate) fn new(env: &Bound<'_, PyAny>) -> Result<Self> {
         let (py, given) = (env.py(), Some(env.clone().unbind()));
-        if let Ok(mdp) = env.cast::<Mdp>() {
+        if let Ok(mdp) = env.cast::<PyMdp>() {
             return Ok(Self { source: mdp.get().mdp.clone().into_source()?, python: None, given });
         }
         let is_path = env.hasattr("__fspath__")?;

@@ -12,12 +12,12 @@ use crate::error::Result;
 
 pub(super) struct Singles {
     opened: Opened,
-    lanes: Vec<Lane>,
+    lanes: Vec<SingleLane>,
     /// Leaves an episode's last state in place for a step, so that it can be drawn.
     restart_late: bool,
 }
 
-struct Lane {
+struct SingleLane {
     /// Its methods are looked up for each call, so that a call breaks another agent's seal.
     env: Py<PyAny>,
     action_masks: Option<Py<PyAny>>,
@@ -29,7 +29,7 @@ impl Singles {
     pub(super) fn new(opened: Opened, restart_late: bool) -> Result<Self> {
         let lane = |lane: PyResult<Bound<'_, PyAny>>| {
             let lane = lane?;
-            Ok(Lane {
+            Ok(SingleLane {
                 env: lane.getattr("env")?.unbind(),
                 action_masks: optional(lane.getattr("action_masks")?),
                 time_limit: lane
@@ -46,7 +46,7 @@ impl Singles {
     }
 }
 
-impl Lane {
+impl SingleLane {
     fn start(
         &mut self,
         py: Python<'_>,

@@ -31,12 +31,12 @@ pub(super) struct Vector {
     resets_twice: bool,
     /// Whether it is the Atari emulator, which has `send`, `recv` and lives.
     emulator: bool,
-    lanes: Vec<Lane>,
+    lanes: Vec<VectorLane>,
     rows: Observation,
 }
 
 #[derive(Clone, Default)]
-struct Lane {
+struct VectorLane {
     age: u64,
     lives: f64,
     /// Its episode has ended, and the next has not begun.
@@ -46,7 +46,7 @@ struct Lane {
 }
 
 /// What one call of `reset` or `step` said of all lanes, besides their observations.
-struct Report<'py> {
+struct VectorInfo<'py> {
     info: Bound<'py, PyDict>,
     masks: Option<Bound<'py, PyAny>>,
 }
@@ -69,7 +69,7 @@ impl Vector {
                     .unwrap_or(u64::MAX),
                 resets_twice: object.getattr("resets_twice")?.extract()?,
                 emulator: object.getattr("emulator")?.extract()?,
-                lanes: vec![Lane::default(); env.getattr("num_envs")?.extract()?],
+                lanes: vec![VectorLane::default(); env.getattr("num_envs")?.extract()?],
                 rows: Observation::default(),
                 env: env.unbind(),
                 opened,
@@ -88,7 +88,7 @@ impl Vector {
         &mut self,
         obs: &Bound<'py, PyAny>,
         info: Bound<'py, PyAny>,
-    ) -> Result<Report<'py>> {
+    ) -> Result<VectorInfo<'py>> {
         self.opened.codec.layout.read(obs, &[self.lanes.len()], &mut self.rows)?;
         let Ok(info) = info.cast::<PyDict>().cloned() else {
             refuse!("{} as `info`, which must be a dict", describe(&info));
@@ -99,21 +99,21 @@ impl Vector {
             }
             _ => None,
         };
-        Ok(Report { info, masks })
+        Ok(VectorInfo { info, masks })
     }
 
     /// Copies a lane's current observation, and with a `report` its mask.
     fn observe(
         &self,
         lane: usize,
-        report: Option<&Report<'_>>,
+        report: Option<&VectorInfo<'_>>,
         out: &mut Observation,
     ) -> Result<()> {
         out.clear();
         out.append(self.opened.codec.layout.row(&self.rows, lane));
         let mask = match report {
-            Some(Report { masks: Some(masks), .. }) => Some(row(masks, "action_masks", lane)?),
-            Some(Report { info, .. }) => entry(info, "action_mask", lane)?,
+            Some(VectorInfo { masks: Some(masks), .. }) => Some(row(masks, "action_masks", lane)?),
+            Some(VectorInfo { info, .. }) => entry(info, "action_mask", lane)?,
             None => None,
         };
         mask.map_or(Ok(()), |mask| self.opened.codec.actions.read_mask(&mask, &mut out.mask))
@@ -123,7 +123,7 @@ impl Vector {
     fn observe_final(
         &self,
         lane: usize,
-        report: &Report<'_>,
+        report: &VectorInfo<'_>,
         step: Step,
         out: &mut Observation,
     ) -> Result<()> {
@@ -146,13 +146,13 @@ impl Vector {
         mask.map_or(Ok(()), |mask| self.opened.codec.actions.read_mask(&mask, &mut out.mask))
     }
 
-    fn lives(&self, lane: usize, report: &Report<'_>) -> Result<f64> {
+    fn lives(&self, lane: usize, report: &VectorInfo<'_>) -> Result<f64> {
         let lives = if self.emulator { entry(&report.info, "lives", lane)? } else { None };
         lives.map_or(Ok(0.0), |lives| scalar(&lives, "lives"))
     }
 
-    fn start(&mut self, lane: usize, report: &Report<'_>, out: &mut LaneStep) -> Result<()> {
-        self.lanes[lane] = Lane { lives: self.lives(lane, report)?, ..Lane::default() };
+    fn start(&mut self, lane: usize, report: &VectorInfo<'_>, out: &mut LaneStep) -> Result<()> {
+        self.lanes[lane] = VectorLane { lives: self.lives(lane, report)?, ..VectorLane::default() };
         out.started = true;
         self.observe(lane, Some(report), &mut out.first_obs)
     }
@@ -175,7 +175,7 @@ impl Vector {
     fn read_step<'py>(
         &mut self,
         returned: &Bound<'py, PyAny>,
-    ) -> Result<([Bound<'py, PyAny>; 3], Report<'py>)> {
+    ) -> Result<([Bound<'py, PyAny>; 3], VectorInfo<'py>)> {
         let [obs, rewards, terminated, truncated, info] = unpack(returned)?;
         let column = |values: &Bound<'py, PyAny>, name: &str| -> Result<Bound<'py, PyAny>> {
             let lanes = self.lanes.len();
@@ -202,7 +202,7 @@ impl Vector {
         &mut self,
         lane: usize,
         [rewards, terminated, truncated]: &[Bound<'_, PyAny>; 3],
-        report: &Report<'_>,
+        report: &VectorInfo<'_>,
         out: &mut LaneStep,
     ) -> Result<()> {
         if self.lanes[lane].ended {
@@ -226,7 +226,7 @@ impl Vector {
         let (age, lives) = (self.lanes[lane].age + 1, self.lives(lane, report)?);
         step.truncated |= age >= self.time_limit;
         (out.step, out.life_lost) = (Some(step), lives < self.lanes[lane].lives);
-        self.lanes[lane] = Lane { age, lives, ended: step.ended(), may_reset: false };
+        self.lanes[lane] = VectorLane { age, lives, ended: step.ended(), may_reset: false };
         self.observe(lane, (!step.terminated).then_some(report), &mut out.next_obs)
     }
 

@@ -14,7 +14,7 @@ use crate::error::refuse;
 use crate::file_io::{self, raw};
 use crate::options::Settings;
 use crate::options::plan::Plan;
-use crate::train::{Scales, State};
+use crate::train::{LoopState, Scales};
 use crate::{Error, Options, Policy, Result, capacity};
 
 const MAGIC: &[u8; 8] = b"SWIFTQCK";
@@ -25,7 +25,7 @@ const PREFIX: u64 = 12;
 const SUFFIX: u64 = 12;
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct StoredHeader {
     env: EnvSpec,
     /// As in `config.toml`.
     config: String,
@@ -36,7 +36,7 @@ struct Header {
 
 /// Borrowed while writing, so that replay is not copied, and owned once read.
 #[derive(Serialize, Deserialize)]
-struct Body<Loop, History> {
+struct StoredBody<Loop, History> {
     parts: Vec<Floats>,
     fits: u64,
     scales: Scales,
@@ -75,7 +75,7 @@ impl Agent {
         Checkpoint::open(dir)?.resume(Some(env.into_source()?), &Options::new())
     }
 
-    fn body(&self) -> Result<Body<&State, &RunHistory>> {
+    fn body(&self) -> Result<StoredBody<&LoopState, &RunHistory>> {
         self.check_not_diverged()?;
         let q = &self.trainer.q;
         let parts = q.function.parts().into_iter().map(|part| q.function.read(part).map(Floats));
@@ -87,7 +87,7 @@ impl Agent {
                 "learning has diverged, so no checkpoint was written; lower `learning_rate`".into(),
             ));
         }
-        Ok(Body {
+        Ok(StoredBody {
             parts,
             fits: q.function.fits(),
             scales: q.scales.clone(),
@@ -106,10 +106,10 @@ impl Agent {
     fn write(
         &self,
         env: &EnvSpec,
-        body: &Body<&State, &RunHistory>,
+        body: &StoredBody<&LoopState, &RunHistory>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let header = Header {
+        let header = StoredHeader {
             env: env.clone(),
             config: self.settings.to_toml(&self.spec),
             provisional: self.provisional.as_ref().map(Options::to_toml),
@@ -129,13 +129,13 @@ impl Agent {
     }
 }
 
-trait Source: Read + Seek + Send {}
-impl<T: Read + Seek + Send> Source for T {}
+trait ReadSeek: Read + Seek + Send {}
+impl<T: Read + Seek + Send> ReadSeek for T {}
 
 /// A checkpoint that has passed its checksum, and says which environment it needs.
 pub struct Checkpoint {
-    header: Header,
-    rest: Box<dyn Source>,
+    header: StoredHeader,
+    rest: Box<dyn ReadSeek>,
     path: Option<PathBuf>,
 }
 
@@ -177,7 +177,7 @@ impl Checkpoint {
         Self::read(Box::new(Cursor::new(bytes)), length)
     }
 
-    fn read(mut source: Box<dyn Source>, length: u64) -> Result<Self> {
+    fn read(mut source: Box<dyn ReadSeek>, length: u64) -> Result<Self> {
         verify(&mut *source, length).unwrap_or_else(|error| Err(damaged(&error)))?;
         Ok(Self { header: decode(&mut *source)?, rest: source, path: None })
     }
@@ -223,7 +223,7 @@ impl Checkpoint {
 }
 
 impl Agent {
-    fn restore(&mut self, body: Body<State, RunHistory>, same_env: bool) -> Result<()> {
+    fn restore(&mut self, body: StoredBody<LoopState, RunHistory>, same_env: bool) -> Result<()> {
         let (function, count) = (&mut self.trainer.q.function, self.trainer.plan.parameters());
         let parts = function.parts();
         let sized =
@@ -264,13 +264,13 @@ fn damaged(reason: &dyn std::fmt::Display) -> Error {
     Error::Input(format!("the checkpoint is damaged ({reason}); use another copy"))
 }
 
-fn decode<T: DeserializeOwned>(source: &mut dyn Source) -> Result<T> {
+fn decode<T: DeserializeOwned>(source: &mut dyn ReadSeek) -> Result<T> {
     ciborium::from_reader_with_buffer(source, &mut vec![0; 1 << 16])
         .map_err(|error| damaged(&error))
 }
 
 /// Checks the file's frame and checksum, and leaves `source` at its header.
-fn verify(source: &mut dyn Source, length: u64) -> io::Result<Result<()>> {
+fn verify(source: &mut dyn ReadSeek, length: u64) -> io::Result<Result<()>> {
     let refuse = |reason: &str| Ok(Err(Error::Input(reason.to_owned())));
     let mut prefix = Vec::new();
     source.take(PREFIX).read_to_end(&mut prefix)?;

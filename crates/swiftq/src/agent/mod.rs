@@ -19,8 +19,8 @@ use crate::env::{
     AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Obs, Purpose, Request, Space,
 };
 use crate::error::refuse;
-use crate::monitor::{self, Finding, Interrupt, Log, Metrics, Pacer};
-use crate::options::plan::{Model, Plan};
+use crate::monitor::{self, Finding, Interrupt, Log, Metrics, Ticker};
+use crate::options::plan::{Approximator, Plan};
 use crate::options::{Budget, Settings};
 use crate::policy::{Description, Protocol};
 use crate::random::Stream;
@@ -202,14 +202,14 @@ impl Agent {
         mut callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         self.trainer.check_memory(until.unwrap_or(self.settings.planned_steps()))?;
-        let (mut pacer, mut since) = (Pacer::new(), Instant::now());
+        let (mut ticker, mut since) = (Ticker::new(), Instant::now());
         loop {
             self.start_lanes()?;
             let end = |agent: &Self, until: Option<u64>| until.unwrap_or(agent.settings.steps);
             let goal = end(self, until).min(self.history.log.next_step(&self.settings));
             let mut lanes = self.lanes.take().expect("the lanes have been started");
             let reached = self
-                .train(|trainer, results| trainer.run(&mut *lanes, results, goal, || pacer.due()));
+                .train(|trainer, results| trainer.run(&mut *lanes, results, goal, || ticker.due()));
             self.lanes = Some(lanes);
             let event =
                 if reached? { self.log_if_due()?.then_some(Event::Row) } else { Some(Event::Tick) };
@@ -269,7 +269,9 @@ impl Agent {
 
     /// Keeps the policy for use after a divergence, unless it is on the brink of one itself.
     fn keep_fallback(&mut self) -> Result<()> {
-        if matches!(self.trainer.plan.model, Model::Network { .. }) && self.policy_is_sound()? {
+        if matches!(self.trainer.plan.model, Approximator::Network { .. })
+            && self.policy_is_sound()?
+        {
             self.fallback = Some(self.policy()?.clone());
         }
         Ok(())
@@ -374,8 +376,8 @@ impl Agent {
             observation_mask: self.settings.observation_mask,
             masked: state.masked == Some(true),
             architecture: match &plan.model {
-                Model::Network { architecture, .. } => Some(architecture.clone()),
-                Model::Table { .. } => None,
+                Approximator::Network { architecture, .. } => Some(architecture.clone()),
+                Approximator::Table { .. } => None,
             },
             head: q.scales.head(plan),
             value_unit: q.scales.unit(),

@@ -3,7 +3,7 @@
 use swiftq_nn::Inputs;
 
 use crate::env::{Mdp, MdpDefinition, Transition};
-use crate::options::Head;
+use crate::options::HeadKind;
 use crate::{Agent, Options, head};
 
 /// The atoms learned for the start of a game that pays 0, 1, 2 or 3 in the ratio 3:1:3:1.
@@ -21,7 +21,7 @@ fn learned_atoms(options: Options) -> Vec<f32> {
     let (plan, q) = (&agent.trainer.plan, &mut agent.trainer.q);
     let mut outputs = vec![0.0; plan.head.width()];
     q.function.predict(Inputs { rows: 1, floats: &[1.0, 0.0], bytes: &[] }, &mut outputs).unwrap();
-    plan.head.read(&outputs, &mut head::Scratch::default()).atoms.to_vec()
+    plan.head.read(&outputs, &mut head::HeadScratch::default()).atoms.to_vec()
 }
 
 fn assert_near(learned: &[f32], exact: &[f32], tolerance: f32) {
@@ -31,12 +31,12 @@ fn assert_near(learned: &[f32], exact: &[f32], tolerance: f32) {
 
 #[test]
 fn a_categorical_head_recovers_the_chances_of_the_returns() {
-    let options = Options::new().head(Head::Categorical).atoms(7).v_min(-2.0).v_max(4.0);
+    let options = Options::new().head(HeadKind::Categorical).atoms(7).v_min(-2.0).v_max(4.0);
     assert_near(&learned_atoms(options), &[0.0, 0.0, 0.375, 0.125, 0.375, 0.125, 0.0], 0.025);
 }
 
 #[test]
 fn a_quantile_head_recovers_the_quantiles_of_the_returns() {
-    let options = Options::new().head(Head::Quantile).atoms(8);
+    let options = Options::new().head(HeadKind::Quantile).atoms(8);
     assert_near(&learned_atoms(options), &[0.0, 0.0, 0.0, 1.0, 2.0, 2.0, 2.0, 3.0], 0.1);
 }

@@ -37,7 +37,7 @@ pub(crate) enum Kind {
 
 /// Room for [`Head::read`] to work in.
 #[derive(Default)]
-pub(crate) struct Scratch {
+pub(crate) struct HeadScratch {
     atoms: Vec<f32>,
     values: Vec<f32>,
 }
@@ -90,8 +90,8 @@ impl Head {
 
     /// Turns rows of outputs into values.
     #[inline]
-    pub(crate) fn read<'a>(&self, outputs: &'a [f32], scratch: &'a mut Scratch) -> Reading<'a> {
-        let Scratch { atoms, values } = scratch;
+    pub(crate) fn read<'a>(&self, outputs: &'a [f32], scratch: &'a mut HeadScratch) -> Reading<'a> {
+        let HeadScratch { atoms, values } = scratch;
         let count = self.atoms();
         if self.dueling {
             dueling::combine(outputs, self.actions, count, atoms);

@@ -3,8 +3,8 @@
 use swiftq_nn::Outputs;
 
 use super::categorical::{self, Support};
-use super::{Head, Kind, Scratch, dueling, quantile, scalar, stretch};
-use crate::memory::Transition;
+use super::{Head, HeadScratch, Kind, dueling, quantile, scalar, stretch};
+use crate::memory::SampledTransition;
 use crate::target;
 
 /// Errors beyond this would overflow when squared, so the run has diverged.
@@ -13,7 +13,7 @@ pub(crate) const LARGEST_ERROR: f32 = 1e18;
 /// Computes losses, and keeps what the latest showed.
 #[derive(Default)]
 pub(crate) struct Objective {
-    scratch: [Scratch; 3],
+    scratch: [HeadScratch; 3],
     targets: Vec<f32>,
     slopes: Vec<f32>,
     /// How badly each row was predicted, as priorities measure it.
@@ -44,7 +44,7 @@ impl Objective {
     pub(crate) fn gradient(
         &mut self,
         head: &Head,
-        transitions: &[Transition],
+        transitions: &[SampledTransition],
         masks: &[bool],
         outputs: Outputs<'_>,
         gradient: &mut [f32],
@@ -63,7 +63,7 @@ impl Objective {
         for (row, (transition, gradient)) in
             transitions.iter().zip(gradient.chunks_exact_mut(head.width())).enumerate()
         {
-            let &Transition { action, reward, discount, weight } = transition;
+            let &SampledTransition { action, reward, discount, weight } = transition;
             let span = row * actions..(row + 1) * actions;
             let [choosing_row, valuing_row] =
                 [choosing, valuing].map(|next| next.values.get(span.clone()).unwrap_or(&[]));
@@ -143,8 +143,8 @@ mod tests {
             Kind::Quantile { atoms: 4 },
         ];
         let transitions = [
-            Transition { action: 2, reward: 0.3, discount: 0.9, weight: 1.0 },
-            Transition { action: 0, reward: -1.0, discount: 0.0, weight: 0.5 },
+            SampledTransition { action: 2, reward: 0.3, discount: 0.9, weight: 1.0 },
+            SampledTransition { action: 0, reward: -1.0, discount: 0.0, weight: 0.5 },
         ];
         let mut rng = crate::Rng::seed_from_u64(1);
         for (kind, dueling) in kinds.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {

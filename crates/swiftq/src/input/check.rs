@@ -1,6 +1,6 @@
 //! Refuses an observation that is not in its space, saying which field is wrong.
 
-use super::{Encoder, Part, Role};
+use super::{EncodedLeaf, Encoder, Role};
 use crate::env::{Obs, Observation};
 
 impl Encoder {
@@ -47,7 +47,7 @@ impl Encoder {
     }
 }
 
-impl Part {
+impl EncodedLeaf {
     #[inline]
     fn check<T: Copy + Into<f32>>(&self, numbers: &[T]) -> Result<(), String> {
         let numbers = numbers.iter().map(|&number| number.into());

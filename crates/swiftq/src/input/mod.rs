@@ -26,7 +26,7 @@ const MAX_STATES: usize = 1 << 24;
 
 /// One leaf of the observation space, and its place in a row.
 #[derive(Clone, Debug)]
-pub(crate) struct Part {
+pub(crate) struct EncodedLeaf {
     pub(crate) path: String,
     /// Whether it comes from an observation's `bytes`, and from where in one frame.
     pub(crate) in_bytes: bool,
@@ -64,7 +64,7 @@ impl Default for Encoding {
 /// planes, and then the features, with discrete ones one-hot.
 #[derive(Clone, Debug)]
 pub(crate) struct Encoder {
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<EncodedLeaf>,
     pub(crate) stack: usize,
     pub(crate) table: bool,
     pub(crate) precise: bool,
@@ -79,7 +79,7 @@ pub(crate) struct Encoder {
 
 /// Room for encoded rows.
 #[derive(Default)]
-pub(crate) struct Rows {
+pub(crate) struct EncodedRows {
     pub(crate) floats: Vec<f32>,
     remainders: Vec<f32>,
     bytes: Vec<u8>,
@@ -98,7 +98,7 @@ impl Encoder {
                 Some(digits) => Role::Digits(digits),
                 None => Role::of(&leaf, layout, pictures)?,
             };
-            parts.push(Part {
+            parts.push(EncodedLeaf {
                 path: leaf.path,
                 in_bytes: leaf.in_bytes,
                 source: leaf.range,
@@ -139,7 +139,7 @@ impl Encoder {
 
     /// The network's image inputs, each read by the `convs` for one frame's shape.
     pub(crate) fn images(&self, convs: impl Fn([usize; 3]) -> Vec<Conv>) -> Vec<Image> {
-        let image = |part: &Part| match part.role {
+        let image = |part: &EncodedLeaf| match part.role {
             Role::Image {
                 shape: shape @ [channels, height, width], scale, stays_bytes, ..
             } => Some(Image {
@@ -165,12 +165,12 @@ impl Encoder {
         raw: Obs<'a>,
         rows: usize,
         scaling: Option<&Scaling>,
-        out: &'a mut Rows,
+        out: &'a mut EncodedRows,
     ) -> Inputs<'a> {
         if scaling.is_some_and(|scaling| !scaling.origin.is_empty()) {
             self.gather_remainders(raw.values, rows, &mut out.remainders);
         }
-        let Rows { floats, remainders, bytes } = out;
+        let EncodedRows { floats, remainders, bytes } = out;
         if self.unchanged && scaling.is_none() {
             return Inputs { rows, floats: raw.values, bytes: raw.bytes };
         } else if self.unchanged {
@@ -198,7 +198,11 @@ impl Encoder {
 
     /// The floats of one row before scaling, and their remainders if it has any.
     #[inline]
-    pub(crate) fn unscaled<'a>(&self, raw: Obs<'a>, out: &'a mut Rows) -> (&'a [f32], &'a [f32]) {
+    pub(crate) fn unscaled<'a>(
+        &self,
+        raw: Obs<'a>,
+        out: &'a mut EncodedRows,
+    ) -> (&'a [f32], &'a [f32]) {
         if self.unchanged {
             return (raw.values, &[]);
         }
@@ -268,7 +272,7 @@ impl Encoder {
     #[inline]
     fn encode_floats<T: Copy + Into<f32>>(
         &self,
-        part: &Part,
+        part: &EncodedLeaf,
         source: &[T],
         frame: usize,
         row: &mut [f32],
@@ -298,7 +302,7 @@ impl Encoder {
     }
 }
 
-impl Part {
+impl EncodedLeaf {
     /// The inputs that one frame of it gives a network.
     pub(crate) fn width(&self) -> usize {
         match &self.role {
@@ -385,7 +389,7 @@ mod tests {
             mask: &[],
         };
         let expected = [1., 3., 2., 4., 5., 7., 6., 8., 1., 0., 0., 0., 0., 1., 200., 9.];
-        assert_eq!(encoder.encode(raw, 1, None, &mut Rows::default()).floats, expected);
+        assert_eq!(encoder.encode(raw, 1, None, &mut EncodedRows::default()).floats, expected);
         assert_eq!((encoder.features(), encoder.images(|_| Vec::new())[0].shape), (8, [4, 1, 2]));
     }
 
@@ -400,7 +404,7 @@ mod tests {
             Encoder::new(&space, Encoding { table: true, ..Encoding::default() }).unwrap();
         let raw = Obs { values: &[7.0, 1.0], bytes: &[10], mask: &[] };
         assert_eq!(
-            encoder.encode(raw, 1, None, &mut Rows::default()).floats,
+            encoder.encode(raw, 1, None, &mut EncodedRows::default()).floats,
             [((2 * 256 + 10) * 2 + 1) as f32]
         );
     }

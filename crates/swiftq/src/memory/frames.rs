@@ -58,7 +58,7 @@ fn apply_difference(difference: &[u8], frame: &mut [u8]) -> Option<()> {
 
 /// A key frame and the frames that followed it.
 #[derive(Serialize, Deserialize)]
-struct Group {
+struct FrameGroup {
     /// The index of the key frame.
     first: u64,
     #[serde(with = "raw")]
@@ -72,14 +72,14 @@ struct Group {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Frames {
-    groups: VecDeque<Group>,
+    groups: VecDeque<FrameGroup>,
     #[serde(skip)]
     difference: Vec<u8>,
     #[serde(skip)]
     compressed: Vec<u8>,
 }
 
-impl Group {
+impl FrameGroup {
     fn end(&self) -> u64 {
         self.first + self.ends.len() as u64
     }
@@ -113,18 +113,18 @@ impl Frames {
     const LONGEST_GROUP: usize = 128;
 
     pub(super) fn bytes(&self) -> usize {
-        self.groups.iter().map(Group::bytes).sum()
+        self.groups.iter().map(FrameGroup::bytes).sum()
     }
 
     /// Adds a frame, and frees the groups that hold none of the latest `keep`.
     pub(super) fn push(&mut self, frame: &[u8], keep: usize) {
-        let index = self.groups.back().map_or(0, Group::end);
+        let index = self.groups.back().map_or(0, FrameGroup::end);
         if !self.extend_group(frame) {
             if let Some(full) = self.groups.back_mut() {
                 full.differences.shrink_to_fit();
                 full.ends.shrink_to_fit();
             }
-            self.groups.push_back(Group {
+            self.groups.push_back(FrameGroup {
                 first: index,
                 key: frame.to_vec(),
                 differences: Vec::new(),
@@ -164,7 +164,7 @@ impl Frames {
     pub(super) fn is_sound(&self, held: Range<u64>, frame_bytes: usize) -> bool {
         let mut frame = Vec::new();
         let mut next = self.groups.front().map_or(0, |group| group.first).min(held.start);
-        let mut follows = |group: &Group| {
+        let mut follows = |group: &FrameGroup| {
             let sound =
                 group.first == next && group.key.len() == frame_bytes && !group.ends.is_empty();
             next += group.ends.len() as u64;

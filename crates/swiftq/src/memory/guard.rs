@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::ring::{self, Ring};
-use super::{Memory, Shape, priorities};
+use super::{Memory, MemoryShape, priorities};
 use crate::capacity::{Room, size};
 use crate::{Error, Result};
 
@@ -133,7 +133,7 @@ impl Guard {
     }
 }
 
-impl Shape {
+impl MemoryShape {
     /// The most bytes that one step of all the lanes stores: two observations each.
     fn step_bytes(&self) -> f64 {
         2.0 * self.lanes as f64 * self.slot_bytes(1.0)
@@ -166,7 +166,7 @@ mod tests {
     use super::*;
     use crate::Rng;
     use crate::env::Obs;
-    use crate::memory::Record;
+    use crate::memory::NewStep;
 
     fn with_free(free: f64) -> Room {
         let mut room = Room::now(0.0);
@@ -176,7 +176,7 @@ mod tests {
 
     #[test]
     fn only_the_steps_to_be_taken_are_judged() {
-        let shape = Shape { lanes: 1, window: 1_000_000, stack: 1, values: 2498, bytes: 0 };
+        let shape = MemoryShape { lanes: 1, window: 1_000_000, stack: 1, values: 2498, bytes: 0 };
         let refusal = |shape, steps| {
             Guard::new(0, false).shortfall(&Memory::new(shape), steps, with_free(100e6))
         };
@@ -184,12 +184,12 @@ mod tests {
         let why = refusal(shape, 20_000).unwrap();
         assert!(why.contains("20000 steps at 10000 bytes each needs 200 MB"), "{why}");
         assert!(why.contains("`buffer_size = 6000` fits"), "{why}");
-        assert_eq!(refusal(Shape { window: 6000, ..shape }, u64::MAX), None);
+        assert_eq!(refusal(MemoryShape { window: 6000, ..shape }, u64::MAX), None);
     }
 
     #[test]
     fn frames_that_do_not_compress_are_announced_long_before_memory_runs_out() {
-        let shape = Shape { lanes: 1, window: 1_000_000, stack: 1, values: 0, bytes: 7056 };
+        let shape = MemoryShape { lanes: 1, window: 1_000_000, stack: 1, values: 0, bytes: 7056 };
         for noise in [false, true] {
             let (mut memory, rng) = (Memory::new(shape), &mut Rng::seed_from_u64(0));
             for step in 0..200 {
@@ -198,7 +198,8 @@ mod tests {
                 let obs = Some(Obs { bytes: &bytes, ..Obs::default() });
                 let (first_obs, next_obs) = (obs.filter(|_| step == 0), obs);
                 let (stops, cuts) = (false, false);
-                memory.push(0, Record { first_obs, action: 0, reward: 0.0, stops, cuts, next_obs });
+                memory
+                    .push(0, NewStep { first_obs, action: 0, reward: 0.0, stops, cuts, next_obs });
             }
             let judge =
                 |goal, free| Guard { goal, ..Guard::new(0, false) }.judge(&memory, with_free(free));

@@ -20,7 +20,7 @@ use crate::env::{Obs, Observation};
 
 /// The size of a memory.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub(crate) struct MemoryShape {
     pub(crate) lanes: usize,
     /// The latest slots of each lane that can be sampled. The last observation of a truncated
     /// episode takes one too.
@@ -39,7 +39,7 @@ pub(crate) struct Position {
 }
 
 /// One step, to be stored.
-pub(crate) struct Record<'a> {
+pub(crate) struct NewStep<'a> {
     /// The observation acted on, if it began an episode. Any other is stored already.
     pub(crate) first_obs: Option<Obs<'a>>,
     pub(crate) action: usize,
@@ -54,7 +54,7 @@ pub(crate) struct Record<'a> {
 
 /// One row of a minibatch, but for its observations.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Transition {
+pub(crate) struct SampledTransition {
     pub(crate) action: usize,
     /// The discounted sum of up to n rewards.
     pub(crate) reward: f32,
@@ -78,7 +78,7 @@ pub(crate) struct Shaping {
 /// Transitions read from memory, with their stacked observations end to end.
 #[derive(Default)]
 pub(crate) struct Minibatch {
-    pub(crate) transitions: Vec<Transition>,
+    pub(crate) transitions: Vec<SampledTransition>,
     pub(crate) obs: Observation,
     /// Includes the legal actions, if there are masks.
     pub(crate) next_obs: Observation,
@@ -86,11 +86,11 @@ pub(crate) struct Minibatch {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Memory {
-    shape: Shape,
+    shape: MemoryShape,
     rings: Vec<Ring>,
 }
 
-impl Shape {
+impl MemoryShape {
     /// The slots in a ring: the window, the frames before it and the observation after it.
     fn slots(&self) -> usize {
         self.window + self.stack
@@ -118,13 +118,13 @@ impl Shape {
 }
 
 impl Memory {
-    pub(crate) fn new(shape: Shape) -> Self {
+    pub(crate) fn new(shape: MemoryShape) -> Self {
         Self { shape, rings: (0..shape.lanes).map(|_| Ring::default()).collect() }
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, lane: usize, record: Record<'_>) -> Position {
-        Position { lane, index: self.rings[lane].push(&self.shape, record) }
+    pub(crate) fn push(&mut self, lane: usize, new: NewStep<'_>) -> Position {
+        Position { lane, index: self.rings[lane].push(&self.shape, new) }
     }
 
     /// The bytes in use.

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::frames::Frames;
-use super::{Minibatch, Record, Shape, Shaping, Transition};
+use super::{MemoryShape, Minibatch, NewStep, SampledTransition, Shaping};
 use crate::env::{Obs, Observation};
 use crate::file_io::raw;
 
@@ -73,7 +73,7 @@ impl Ring {
     }
 
     /// The bytes that its arrays will reserve when they next grow.
-    pub(super) fn next_growth(&self, shape: &Shape) -> usize {
+    pub(super) fn next_growth(&self, shape: &MemoryShape) -> usize {
         let lengths = [
             SLOT_BYTES * self.slots.len(),
             4 * self.values.len(),
@@ -96,7 +96,7 @@ impl Ring {
     }
 
     #[inline]
-    pub(super) fn holds(&self, shape: &Shape, index: u64) -> bool {
+    pub(super) fn holds(&self, shape: &MemoryShape, index: u64) -> bool {
         index < self.end
             && self.end - index <= shape.window as u64
             && self.slots[self.place(index)].kind != OPEN
@@ -104,23 +104,22 @@ impl Ring {
 
     /// Stores a step, and gives its index.
     #[inline]
-    pub(super) fn push(&mut self, shape: &Shape, record: Record<'_>) -> u64 {
-        if let Some(obs) = record.first_obs {
+    pub(super) fn push(&mut self, shape: &MemoryShape, new: NewStep<'_>) -> u64 {
+        if let Some(obs) = new.first_obs {
             self.push_obs(shape, obs, 0);
         }
         self.end = self.head;
         let place = self.place(self.end - 1);
         let age = self.slots[place].age;
-        let kind =
-            if record.stops { STOPS } else { CONTINUES } | if record.cuts { CUTS } else { 0 };
-        self.slots[place] = Slot { reward: record.reward, action: record.action as u16, kind, age };
-        if let Some(obs) = record.next_obs {
+        let kind = if new.stops { STOPS } else { CONTINUES } | if new.cuts { CUTS } else { 0 };
+        self.slots[place] = Slot { reward: new.reward, action: new.action as u16, kind, age };
+        if let Some(obs) = new.next_obs {
             self.push_obs(shape, obs, age.saturating_add(1));
         }
         self.end - 1
     }
 
-    fn push_obs(&mut self, shape: &Shape, obs: Obs<'_>, age: u8) {
+    fn push_obs(&mut self, shape: &MemoryShape, obs: Obs<'_>, age: u8) {
         if self.head - self.lap == shape.slots() as u64 {
             self.lap = self.head;
         }
@@ -147,7 +146,7 @@ impl Ring {
     #[inline]
     pub(super) fn read(
         &self,
-        shape: &Shape,
+        shape: &MemoryShape,
         index: u64,
         n_steps: usize,
         gamma: f32,
@@ -171,7 +170,7 @@ impl Ring {
             }
             (discount, next) = (discount * gamma, next + 1);
         }
-        batch.transitions.push(Transition {
+        batch.transitions.push(SampledTransition {
             action: first.action.into(),
             reward,
             discount,
@@ -196,7 +195,7 @@ impl Ring {
     #[inline]
     fn stack<'a>(
         &self,
-        shape: &Shape,
+        shape: &MemoryShape,
         index: u64,
         out: &mut Observation,
         known: impl Fn(u64) -> Option<&'a [u8]>,
@@ -221,8 +220,8 @@ impl Ring {
         }
     }
 
-    pub(super) fn frames(&self, shape: &Shape) -> impl Iterator<Item = Observation> {
-        let single = Shape { stack: 1, ..*shape };
+    pub(super) fn frames(&self, shape: &MemoryShape) -> impl Iterator<Item = Observation> {
+        let single = MemoryShape { stack: 1, ..*shape };
         (self.head - self.slots.len() as u64..self.head).map(move |index| {
             let mut obs = Observation::default();
             self.stack(&single, index, &mut obs, |_| None);
@@ -230,7 +229,7 @@ impl Ring {
         })
     }
 
-    pub(super) fn is_sound(&self, shape: &Shape, actions: usize, mask_width: usize) -> bool {
+    pub(super) fn is_sound(&self, shape: &MemoryShape, actions: usize, mask_width: usize) -> bool {
         let (count, compressed) = (self.slots.len(), shape.compresses());
         let sizes = [self.values.len(), self.masks.len(), self.bytes.len()];
         let widths = [shape.values, mask_width, if compressed { 0 } else { shape.bytes }];
@@ -269,13 +268,18 @@ fn extend(out: &mut Vec<f32>, row: &[f32]) {
 }
 
 /// The bytes to add to a full array of this many.
-fn growth(shape: &Shape, bytes: usize) -> usize {
+fn growth(shape: &MemoryShape, bytes: usize) -> usize {
     bytes.min(SMALL_BYTES / shape.lanes).max(bytes / GROWTH)
 }
 
 /// Writes row number `place` of an array that will have a row for each slot.
 #[inline]
-fn put<T>(array: &mut Vec<T>, place: usize, shape: &Shape, row: impl ExactSizeIterator<Item = T>) {
+fn put<T>(
+    array: &mut Vec<T>,
+    place: usize,
+    shape: &MemoryShape,
+    row: impl ExactSizeIterator<Item = T>,
+) {
     let (width, length) = (row.len(), array.len());
     if place * width < length {
         array[place * width..].iter_mut().zip(row).for_each(|(old, new)| *old = new);

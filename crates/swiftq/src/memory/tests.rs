@@ -4,7 +4,7 @@ use super::tree::SumTree;
 use super::*;
 
 fn memory(window: usize) -> Memory {
-    Memory::new(Shape { lanes: 1, window, stack: 1, values: 1, bytes: 0 })
+    Memory::new(MemoryShape { lanes: 1, window, stack: 1, values: 1, bytes: 0 })
 }
 
 /// Plays one episode through `observations`, with rewards 1, 2, and so on.
@@ -15,7 +15,7 @@ fn play(memory: &mut Memory, observations: &[f32], terminated: bool) -> Vec<Posi
         let (first_obs, next_obs) = ((step == 0).then(|| obs(0)), (!stops).then(|| obs(step + 1)));
         memory.push(
             0,
-            Record {
+            NewStep {
                 first_obs,
                 action: 0,
                 reward: step as f32 + 1.0,
@@ -56,19 +56,27 @@ fn an_n_step_return_stops_at_the_end_of_its_episode() {
         let first = play(&mut memory, &[0.0, 1.0, 8.0], terminated)[0];
         play(&mut memory, &[50.0, 60.0, 70.0], false);
         let batch = read(&memory, first, 3, 0.5);
-        let Transition { reward, discount, .. } = batch.transitions[0];
+        let SampledTransition { reward, discount, .. } = batch.transitions[0];
         assert_eq!(reward + discount * batch.next_obs.values[0], expected);
     }
 }
 
 #[test]
 fn sampling_is_uniform_over_the_window_of_uneven_lanes() {
-    let mut memory = Memory::new(Shape { lanes: 2, window: 4, stack: 1, values: 1, bytes: 0 });
+    let mut memory =
+        Memory::new(MemoryShape { lanes: 2, window: 4, stack: 1, values: 1, bytes: 0 });
     play(&mut memory, &[0.0; 10], true);
     let obs = Some(Obs::from(&[0.0]));
     memory.push(
         1,
-        Record { first_obs: obs, action: 0, reward: 0.0, stops: false, cuts: false, next_obs: obs },
+        NewStep {
+            first_obs: obs,
+            action: 0,
+            reward: 0.0,
+            stops: false,
+            cuts: false,
+            next_obs: obs,
+        },
     );
     let mut positions = Vec::new();
     memory.sample(50_000, &mut Rng::seed_from_u64(0), &mut positions);
@@ -102,7 +110,7 @@ fn every_sample_matches_a_naive_twin() {
         let rng = &mut Rng::seed_from_u64(seed);
         let bytes = [0, 3, 1100][seed as usize % 3];
         let window = [1, 7, 40, 150][seed as usize % 4];
-        let shape = Shape {
+        let shape = MemoryShape {
             lanes: rng.random_range(1..4),
             window,
             stack: rng.random_range(1..5),
@@ -136,7 +144,7 @@ fn every_sample_matches_a_naive_twin() {
                 (first.then(|| stack[0].view()), next_stack.last().filter(|_| !terminated));
             let position = memory.push(
                 lane,
-                Record {
+                NewStep {
                     first_obs,
                     action,
                     reward,
@@ -186,7 +194,7 @@ fn check(batch: &Minibatch, lane: &[Naive], position: Position, n_steps: usize) 
     let discount = if last.stops { 0.0 } else { 0.5f32.powi(count as i32) };
     assert_eq!(
         batch.transitions,
-        [Transition { action: steps[0].action, reward, discount, weight: 1.0 }]
+        [SampledTransition { action: steps[0].action, reward, discount, weight: 1.0 }]
     );
     assert_eq!(joined(std::slice::from_ref(&batch.obs)), joined(&steps[0].stack));
     if !last.stops {

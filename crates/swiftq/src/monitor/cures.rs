@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::options::{Experience, Head, Loss, Model, Settings, TargetNetwork};
+use crate::options::{Experience, HeadKind, Loss, Model, Settings, TargetNetwork};
 
 /// A change that may mend what a [`Finding`](super::Finding) describes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,9 @@ impl Cure {
             Self::NoPreset => s.preset.is_some(),
             Self::NormalizeObservations => network && !s.normalize_observations,
             Self::NormalizeValues => {
-                !s.normalize_values && replay && (s.head, s.loss) == (Head::Scalar, Loss::Squared)
+                !s.normalize_values
+                    && replay
+                    && (s.head, s.loss) == (HeadKind::Scalar, Loss::Squared)
             }
             Self::FrameStack => network && s.frame_stack == 1,
             Self::TargetNetwork => network && !is_slow && s.experience != Experience::Rollout,

@@ -2,7 +2,7 @@
 
 use super::{Cure, Finding, Metrics, Score};
 use crate::env::EnvSpec;
-use crate::options::{Head, Model, Settings};
+use crate::options::{HeadKind, Model, Settings};
 use crate::train::Trainer;
 
 /// A run shorter than this has not had the chance to show a reward or an ending.
@@ -82,7 +82,7 @@ impl Case<'_> {
             && rewards[1] > 0.0
             && -rewards[0] > DROWNING_RATIO * rewards[1];
         let beyond_support =
-            s.head == Head::Categorical && (seen[0] < s.v_min || seen[1] > s.v_max);
+            s.head == HeadKind::Categorical && (seen[0] < s.v_min || seen[1] > s.v_max);
 
         let horizon = (1.0 - s.gamma).recip().min(state.clock.steps as f64);
         let allowed = rewards.map(|reward| reward * horizon);

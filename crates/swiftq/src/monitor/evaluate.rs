@@ -3,7 +3,7 @@
 use rand::Rng as _;
 use serde::{Deserialize, Serialize};
 
-use super::{Interrupt, Pacer};
+use super::{Interrupt, Ticker};
 use crate::actor::Actor;
 use crate::env::{IntoEnvSource, LaneStep, Lanes, Purpose, Request};
 use crate::error::refuse;
@@ -168,15 +168,15 @@ impl Evaluator {
         let overrun = limit.map_or(0, |limit| limit.saturating_mul(OVERRUN));
         let most_steps = self.step_cap.unwrap_or(overrun.max(STEP_CAP));
         let mut seeds = Stream::Evaluation.rng(self.seed.unwrap_or(0));
-        let (mut returns, mut lengths, mut capped, mut pacer) =
-            (Vec::new(), Vec::new(), 0, Pacer::new());
+        let (mut returns, mut lengths, mut capped, mut ticker) =
+            (Vec::new(), Vec::new(), 0, Ticker::new());
         let mut round = Round::new(policy, env.count(), self.protocol(policy)?.eval_epsilon);
         while returns.len() < self.episodes {
             let wanted = env.count().min(self.episodes - returns.len());
             round.start(env, seeds.next_u64(), wanted)?;
             for _ in 0..most_steps {
                 round.step(env)?;
-                if let Some(interrupt) = self.interrupt.as_ref().filter(|_| pacer.due()) {
+                if let Some(interrupt) = self.interrupt.as_ref().filter(|_| ticker.due()) {
                     interrupt()?;
                 }
                 if !round.counting.contains(&true) {

@@ -5,8 +5,8 @@ mod diagnosis;
 mod evaluate;
 mod findings;
 mod metrics;
-mod pacer;
 mod score;
+mod ticker;
 
 pub use cures::Cure;
 pub(crate) use diagnosis::Case;
@@ -15,6 +15,6 @@ pub use evaluate::{Evaluation, Evaluator};
 pub use findings::Finding;
 pub(crate) use metrics::Log;
 pub use metrics::Metrics;
-pub use pacer::Interrupt;
-pub(crate) use pacer::Pacer;
 pub(crate) use score::Score;
+pub use ticker::Interrupt;
+pub(crate) use ticker::Ticker;

@@ -22,7 +22,7 @@ pub(crate) use resolve::Budget;
 pub use schema::{OptionInfo, SCHEMA, Settings};
 pub use toml::Value;
 pub use value::{
-    ConvLayer, Device, Experience, Head, ImageLayout, Init, Loss, Model, Optimizer, Pictures,
+    ConvLayer, Device, Experience, HeadKind, ImageLayout, Init, Loss, Model, Optimizer, Pictures,
     TargetNetwork, Unit, parse_count,
 };
 

@@ -18,12 +18,12 @@ pub(crate) struct Plan {
     pub(crate) seed: u64,
     pub(crate) lanes: usize,
     pub(crate) encoder: Encoder,
-    pub(crate) model: Model,
+    pub(crate) model: Approximator,
     pub(crate) head: Head,
-    pub(crate) experience: Experience,
-    pub(crate) bootstrap: Bootstrap,
+    pub(crate) experience: Sampling,
+    pub(crate) bootstrap: TargetRule,
     pub(crate) schedule: Schedule,
-    pub(crate) memory: memory::Shape,
+    pub(crate) memory: memory::MemoryShape,
     pub(crate) gamma: f32,
     pub(crate) tau: f32,
     pub(crate) max_repeat: u64,
@@ -37,7 +37,7 @@ pub(crate) struct Plan {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Model {
+pub(crate) enum Approximator {
     Table {
         states: usize,
         twin: bool,
@@ -52,7 +52,7 @@ pub(crate) enum Model {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Experience {
+pub(crate) enum Sampling {
     Online,
     Replay { batch_size: usize, n_steps: usize, priority_alpha: Option<f32> },
     Rollout { size: usize, epochs: usize, minibatches: usize, lambda: f32 },
@@ -60,7 +60,7 @@ pub(crate) enum Experience {
 
 /// Which estimate chooses the next action, and which values it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Bootstrap {
+pub(crate) enum TargetRule {
     /// The online one does both.
     Online,
     /// The target network does both.
@@ -118,7 +118,7 @@ impl Plan {
     /// Refuses a budget that ends before the first update.
     pub(crate) fn check_budget(&self, steps: u64) -> Result<()> {
         let (first, rollout) =
-            (self.schedule.first_update(), matches!(self.experience, Experience::Rollout { .. }));
+            (self.schedule.first_update(), matches!(self.experience, Sampling::Rollout { .. }));
         if first > steps {
             let cause = if rollout {
                 "`n_envs` or `rollout_steps`"
@@ -139,38 +139,42 @@ impl Plan {
     pub(crate) fn can_stretch(&self) -> bool {
         !self.encoder.table
             && self.head.kind == Kind::Scalar { huber: false }
-            && matches!(self.experience, Experience::Replay { .. })
+            && matches!(self.experience, Sampling::Replay { .. })
     }
 
     /// The float inputs of a network, or the states of a table.
     pub(crate) fn inputs(&self) -> usize {
-        if let Model::Table { states, .. } = self.model { states } else { self.encoder.row.0 }
+        if let Approximator::Table { states, .. } = self.model {
+            states
+        } else {
+            self.encoder.row.0
+        }
     }
 
     /// The length of each of the Q-function's buffers.
     pub(crate) fn parameters(&self) -> usize {
         match &self.model {
-            Model::Table { states, .. } => states * self.head.actions,
-            Model::Network { graph, .. } => graph.parameters(),
+            Approximator::Table { states, .. } => states * self.head.actions,
+            Approximator::Network { graph, .. } => graph.parameters(),
         }
     }
 }
 
 fn head(s: &Settings, actions: usize) -> Result<Head> {
     let kind = match s.head {
-        options::Head::Scalar => Kind::Scalar { huber: s.loss == options::Loss::Huber },
+        options::HeadKind::Scalar => Kind::Scalar { huber: s.loss == options::Loss::Huber },
         _ if s.experience == options::Experience::Rollout => {
             refuse!(
                 "a rollout's λ-returns are single numbers; use `head = scalar` or `experience = replay`"
             )
         }
-        options::Head::Quantile => Kind::Quantile { atoms: s.atoms },
-        options::Head::Categorical if s.normalize_values => {
+        options::HeadKind::Quantile => Kind::Quantile { atoms: s.atoms },
+        options::HeadKind::Categorical if s.normalize_values => {
             refuse!(
                 "a categorical head's range is fixed by `v_min` and `v_max`; turn `normalize_values` off"
             )
         }
-        options::Head::Categorical => {
+        options::HeadKind::Categorical => {
             Kind::Categorical { atoms: s.atoms, low: s.v_min as f32, high: s.v_max as f32 }
         }
     };
@@ -179,10 +183,10 @@ fn head(s: &Settings, actions: usize) -> Result<Head> {
     Ok(head)
 }
 
-fn experience(s: &Settings) -> Result<Experience> {
+fn experience(s: &Settings) -> Result<Sampling> {
     Ok(match s.experience {
-        options::Experience::Online => Experience::Online,
-        options::Experience::Replay => Experience::Replay {
+        options::Experience::Online => Sampling::Online,
+        options::Experience::Replay => Sampling::Replay {
             batch_size: s.batch_size,
             n_steps: s.n_steps,
             priority_alpha: s.prioritized.then_some(s.priority_alpha as f32),
@@ -195,7 +199,7 @@ fn experience(s: &Settings) -> Result<Experience> {
                     s.minibatches
                 );
             }
-            Experience::Rollout {
+            Sampling::Rollout {
                 size,
                 epochs: s.epochs,
                 minibatches: s.minibatches,
@@ -205,33 +209,38 @@ fn experience(s: &Settings) -> Result<Experience> {
     })
 }
 
-fn bootstrap(s: &Settings) -> Result<Bootstrap> {
+fn bootstrap(s: &Settings) -> Result<TargetRule> {
     let target = s.target_network != TargetNetwork::None;
     Ok(match (s.experience, s.double) {
         (options::Experience::Rollout, true) => {
             refuse!("a rollout has one estimate of the values; turn `double` off")
         }
-        (options::Experience::Rollout, false) => Bootstrap::Frozen,
-        (_, true) if target || s.model == options::Model::Table => Bootstrap::Double,
+        (options::Experience::Rollout, false) => TargetRule::Frozen,
+        (_, true) if target || s.model == options::Model::Table => TargetRule::Double,
         (_, true) => refuse!(
             "`double` needs a target network; set `target_update_interval` or `tau`, or turn it off"
         ),
-        (_, false) if target => Bootstrap::Target,
-        (_, false) => Bootstrap::Online,
+        (_, false) if target => TargetRule::Target,
+        (_, false) => TargetRule::Online,
     })
 }
 
-fn table(s: &Settings, env: &EnvSpec, head: &Head) -> Result<Model> {
+fn table(s: &Settings, env: &EnvSpec, head: &Head) -> Result<Approximator> {
     let states = env.observation_space.count().unwrap_or(usize::MAX);
     if s.learning_rate > 1.0 {
         refuse!("a table's `learning_rate` must be at most 1, not {}", s.learning_rate);
     }
     let bytes = states as f64 * head.actions as f64 * if s.double { 16.0 } else { 12.0 };
     capacity::require(bytes, "the table", "use `model = network`")?;
-    Ok(Model::Table { states, twin: s.double })
+    Ok(Approximator::Table { states, twin: s.double })
 }
 
-fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience) -> Result<Model> {
+fn network(
+    s: &Settings,
+    encoder: &Encoder,
+    head: &Head,
+    experience: Sampling,
+) -> Result<Approximator> {
     let mut hidden = s.net_arch.clone();
     if let Some(last) = hidden.last_mut() {
         *last *= head.groups().len();
@@ -255,9 +264,9 @@ fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience)
         .check()
         .map_err(|reason| Error::Input(format!("{reason}; change `net_arch` or `convs`")))?;
     let rows = match experience {
-        Experience::Online => 1,
-        Experience::Replay { batch_size, .. } => batch_size,
-        Experience::Rollout { size, minibatches, .. } => size.div_ceil(minibatches),
+        Sampling::Online => 1,
+        Sampling::Replay { batch_size, .. } => batch_size,
+        Sampling::Rollout { size, minibatches, .. } => size.div_ceil(minibatches),
     };
     let cure = "use a smaller `net_arch`, batch or `n_envs`";
     let graph = architecture.graph();
@@ -287,7 +296,7 @@ fn network(s: &Settings, encoder: &Encoder, head: &Head, experience: Experience)
         options::Init::FanIn => swiftq_nn::Init::FanIn,
         options::Init::LeCun => swiftq_nn::Init::LeCun,
     };
-    Ok(Model::Network { architecture, graph, init, training, device: s.device })
+    Ok(Approximator::Network { architecture, graph, init, training, device: s.device })
 }
 
 /// Adds the least padding with which each convolution's last window reaches the edge of its input.
@@ -313,16 +322,16 @@ fn working_bytes(graph: &Graph, rows: usize) -> f64 {
     4.0 * (8.0 * graph.parameters() as f64 + 4.0 * rows as f64 * activations as f64)
 }
 
-fn schedule(s: &Settings, experience: Experience) -> Result<Schedule> {
+fn schedule(s: &Settings, experience: Sampling) -> Result<Schedule> {
     let (cadence, updates) = match experience {
-        Experience::Online => (Cadence::Steps(1), Some(1)),
-        Experience::Rollout { size, epochs, minibatches, .. } => {
+        Sampling::Online => (Cadence::Steps(1), Some(1)),
+        Sampling::Rollout { size, epochs, minibatches, .. } => {
             (Cadence::Steps(size as u64), Some((epochs * minibatches) as u64))
         }
-        Experience::Replay { .. } if s.gradient_steps == 0 => {
+        Sampling::Replay { .. } if s.gradient_steps == 0 => {
             refuse!("with `gradient_steps = 0` nothing would be learned; use 1 or more, or -1")
         }
-        Experience::Replay { .. } => {
+        Sampling::Replay { .. } => {
             let cadence =
                 if s.train_freq_unit == Unit::Step { Cadence::Steps } else { Cadence::Episodes };
             (cadence(s.train_freq), u64::try_from(s.gradient_steps).ok())
@@ -352,13 +361,13 @@ fn schedule(s: &Settings, experience: Experience) -> Result<Schedule> {
     })
 }
 
-fn memory(s: &Settings, encoder: &Encoder, experience: Experience) -> memory::Shape {
+fn memory(s: &Settings, encoder: &Encoder, experience: Sampling) -> memory::MemoryShape {
     let (values, bytes) = encoder.frame;
     let window = match experience {
-        Experience::Online => 1,
-        Experience::Replay { .. } => s.buffer_size.div_ceil(s.n_envs),
+        Sampling::Online => 1,
+        Sampling::Replay { .. } => s.buffer_size.div_ceil(s.n_envs),
         // A step can fill two slots, and a lane can get ahead of those that pause to reset.
-        Experience::Rollout { .. } => 2 * s.rollout_steps + 8,
+        Sampling::Rollout { .. } => 2 * s.rollout_steps + 8,
     };
-    memory::Shape { lanes: s.n_envs, window, stack: s.frame_stack, values, bytes }
+    memory::MemoryShape { lanes: s.n_envs, window, stack: s.frame_stack, values, bytes }
 }

@@ -2,7 +2,7 @@
 
 use super::resolve::Situation;
 use super::schema::Scope;
-use super::{ConvLayer, Experience, Head, Model, Options, Settings, TargetNetwork};
+use super::{ConvLayer, Experience, HeadKind, Model, Options, Settings, TargetNetwork};
 use crate::input::PICTURE_SIDE;
 
 /// A first `learn` call shorter than this is taken as one instalment of a longer run.
@@ -48,7 +48,7 @@ pub(super) fn choose(
     }
     let no_target = options.has("target_network") && asked.target_network == TargetNetwork::None;
     s.double &= !no_target && asked.experience != Experience::Rollout;
-    s.normalize_values &= asked.head != Head::Categorical;
+    s.normalize_values &= asked.head != HeadKind::Categorical;
     // Normalised values need no clipping, which would make a ghost worth no more than a pellet.
     let normalised =
         if options.has("normalize_values") { asked.normalize_values } else { s.normalize_values };

@@ -103,9 +103,9 @@ impl Scope {
             Self::LargeArrays => situation.large_arrays,
             Self::MaskKey => situation.mask_key,
             Self::Features => s.normalize_observations && s.experience == Experience::Replay,
-            Self::Scalar => s.head == Head::Scalar,
-            Self::Distributional => s.head != Head::Scalar,
-            Self::Categorical => s.head == Head::Categorical,
+            Self::Scalar => s.head == HeadKind::Scalar,
+            Self::Distributional => s.head != HeadKind::Scalar,
+            Self::Categorical => s.head == HeadKind::Categorical,
             Self::Adaptive => s.optimizer != Optimizer::Sgd,
             Self::RmsProp => matches!(s.optimizer, Optimizer::RmsProp | Optimizer::CentredRmsProp),
             Self::Replay => s.experience == Experience::Replay,
@@ -237,7 +237,7 @@ options! {
     /// Give all actions one output bias.
     shared_output_bias: bool = false, ANY, Scalar;
     /// What is learned for each action: its mean return, or the return's distribution.
-    head: Head = Head::Scalar, ANY, Network;
+    head: HeadKind = HeadKind::Scalar, ANY, Network;
     /// The points that describe a distribution.
     atoms: usize = 51, 2.0..=1024.0, Distributional;
     /// The lowest return that a categorical head can hold.

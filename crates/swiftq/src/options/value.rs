@@ -249,7 +249,7 @@ choices! {
         LeCun = "lecun",
     }
     /// What is learned for each action.
-    Head {
+    HeadKind {
         /// The expected return.
         Scalar = "scalar",
         /// The chances of fixed returns (C51).

@@ -13,7 +13,7 @@ use crate::actor::History;
 use crate::env::{AtariProtocol, EnvSpec, Obs};
 use crate::error::refuse;
 use crate::head::{self, Countdown, Head};
-use crate::input::{Encoder, Rows, Scaling, check_mask};
+use crate::input::{EncodedRows, Encoder, Scaling, check_mask};
 use crate::options::{ImageLayout, Pictures};
 use crate::target::best_action;
 use crate::{Error, Result, q};
@@ -83,14 +83,14 @@ pub struct Protocol {
 }
 
 #[derive(Default)]
-struct Scratch {
-    rows: Rows,
+struct PolicyScratch {
+    rows: EncodedRows,
     network: swiftq_nn::Scratch,
     outputs: Vec<f32>,
-    head: head::Scratch,
+    head: head::HeadScratch,
 }
 
-thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+thread_local!(static SCRATCH: RefCell<PolicyScratch> = RefCell::default());
 thread_local!(static MASK: Cell<Vec<bool>> = Cell::default());
 
 /// One row of a batch: its newest frame, its float inputs, and the head's values.

@@ -10,7 +10,7 @@ pub(crate) use table::look_up;
 
 use crate::Result;
 use crate::options::Device;
-use crate::options::plan::{Model, Plan};
+use crate::options::plan::{Approximator, Plan};
 use crate::random::Stream;
 
 /// A table, or a network on some device.
@@ -49,15 +49,17 @@ pub(crate) trait QFunction: Send {
 
 pub(crate) fn build(plan: &Plan) -> Result<Box<dyn QFunction>> {
     let (graph, init, training, device) = match &plan.model {
-        &Model::Table { states, twin } => {
-            return Ok(Box::new(table::Table::new(
+        &Approximator::Table { states, twin } => {
+            return Ok(Box::new(table::QTable::new(
                 states,
                 plan.head.actions,
                 twin,
                 Stream::Noise.seed(plan.seed),
             )));
         }
-        Model::Network { graph, init, training, device, .. } => (graph, *init, *training, device),
+        Approximator::Network { graph, init, training, device, .. } => {
+            (graph, *init, *training, device)
+        }
     };
     let parameters = graph.initialise(init, &mut Stream::Initialisation.rng(plan.seed));
     match device {

@@ -8,7 +8,7 @@ use super::QFunction;
 use crate::{Result, Rng};
 
 /// One table, or the two of Double Q-learning (van Hasselt 2010). The second is its "target" part.
-pub(super) struct Table {
+pub(super) struct QTable {
     tables: Vec<Vec<f32>>,
     actions: usize,
     coin_seed: u64,
@@ -26,14 +26,14 @@ pub(crate) fn look_up<'a>(
     inputs.floats.iter().flat_map(move |&state| &table[state as usize * actions..][..actions])
 }
 
-impl Table {
+impl QTable {
     pub(super) fn new(states: usize, actions: usize, twin: bool, coin_seed: u64) -> Self {
         let tables = (0..=usize::from(twin)).map(|_| vec![0.0; states * actions]).collect();
         Self { tables, actions, coin_seed, fits: 0, scratch: Default::default() }
     }
 }
 
-impl QFunction for Table {
+impl QFunction for QTable {
     /// Two tables act on their sum. Their mean chooses the same, in the reward's units.
     fn predict(&mut self, inputs: Inputs<'_>, out: &mut [f32]) -> Result<()> {
         let share = 1.0 / self.tables.len() as f32;

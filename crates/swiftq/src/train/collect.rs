@@ -3,8 +3,8 @@
 use super::Trainer;
 use super::rewards::Earned;
 use crate::env::{LaneStep, Obs, Observation, Step};
-use crate::memory::Record;
-use crate::options::plan::Experience;
+use crate::memory::NewStep;
+use crate::options::plan::Sampling;
 use crate::{Error, Result, input};
 
 /// A reward beyond this would overflow the squares that learning takes.
@@ -98,7 +98,7 @@ impl Trainer {
         let reward =
             if plan.clip_rewards { step.reward.clamp(-1.0, 1.0) } else { step.reward } as f32;
         let stops = step.terminated || (life_lost && plan.terminal_on_life_loss);
-        let record = Record {
+        let new = NewStep {
             first_obs: (actor.age == Some(0)).then(|| actor.history.newest(plan.encoder.frame)),
             action: actor.action,
             reward,
@@ -106,10 +106,10 @@ impl Trainer {
             cuts: plan.greedy_returns && actor.explored,
             next_obs: (!step.terminated).then_some(next_obs),
         };
-        let position = state.memory.push(lane, record);
+        let position = state.memory.push(lane, new);
         if let Some(priorities) = &mut state.priorities {
             priorities.admit(&state.memory, position);
-        } else if !matches!(plan.experience, Experience::Replay { .. }) {
+        } else if !matches!(plan.experience, Sampling::Replay { .. }) {
             state.unused.push_back(position);
         }
         let (length, explored) = (actor.age.unwrap_or(0) + 1, actor.explored);

@@ -10,18 +10,18 @@ use super::rewards::Rewards;
 use super::sparsity::Sparsity;
 use crate::env::{Obs, Observation};
 use crate::head::{self, Countdown, Head, Objective};
-use crate::input::{Rows, Scaling, Survey};
+use crate::input::{EncodedRows, Scaling, Survey};
 use crate::memory::Minibatch;
-use crate::options::plan::{Bootstrap, Plan};
+use crate::options::plan::{Plan, TargetRule};
 use crate::{Result, q};
 
 pub(crate) struct Estimator {
     pub(crate) function: Box<dyn q::QFunction>,
     pub(crate) scales: Scales,
     pub(crate) objective: Objective,
-    rows: [Rows; 2],
+    rows: [EncodedRows; 2],
     outputs: Vec<f32>,
-    scratch: head::Scratch,
+    scratch: head::HeadScratch,
 }
 
 /// What a run has learned beside the Q-function itself. A value in the reward's units is
@@ -118,12 +118,12 @@ impl Estimator {
             (&plan.encoder, self.scales.scaling(), batch.transitions.len());
         let [obs, next_obs] = [&batch.obs, &batch.next_obs].map(|all| some_rows(all, count, &rows));
         let learned = encoder.encode(obs, rows.len(), scaling, now);
-        let next = (plan.bootstrap != Bootstrap::Frozen)
+        let next = (plan.bootstrap != TargetRule::Frozen)
             .then(|| encoder.encode(next_obs, rows.len(), scaling, next));
         let passes = Batch {
             learned,
-            online: next.filter(|_| plan.bootstrap != Bootstrap::Target),
-            target: next.filter(|_| plan.bootstrap != Bootstrap::Online),
+            online: next.filter(|_| plan.bootstrap != TargetRule::Target),
+            target: next.filter(|_| plan.bootstrap != TargetRule::Online),
         };
         let (head, transitions) = (self.scales.head(plan), &batch.transitions[rows]);
         self.function.fit(passes, rate, &mut |outputs, gradient| {

@@ -28,17 +28,17 @@ use serde::{Deserialize, Serialize};
 pub(crate) use tally::Tally;
 
 use crate::actor::Actor;
-use crate::clock::{Clock, Job};
+use crate::clock::{Clock, Due};
 use crate::env::{LaneStep, Lanes, Observation};
 use crate::memory::{Guard, Memory, Minibatch, Position, Priorities};
-use crate::options::plan::{Experience, Plan};
+use crate::options::plan::{Plan, Sampling};
 use crate::random::Stream;
 use crate::{Result, Rng};
 
 pub(crate) struct Trainer {
     pub(crate) plan: Plan,
     pub(crate) q: Estimator,
-    pub(crate) state: State,
+    pub(crate) state: LoopState,
     pub(crate) guard: Guard,
     actions: Vec<usize>,
     /// The lanes that need values in order to act, whether they are greedy, and what they see.
@@ -50,7 +50,7 @@ pub(crate) struct Trainer {
 
 /// All that changes during a run, but for the Q-function.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct State {
+pub(crate) struct LoopState {
     pub(crate) clock: Clock,
     pub(crate) actors: Vec<Actor>,
     pub(crate) memory: Memory,
@@ -68,8 +68,8 @@ impl Trainer {
     /// Step 1.
     pub(crate) fn new(plan: Plan) -> Result<Self> {
         let prioritized =
-            matches!(plan.experience, Experience::Replay { priority_alpha: Some(_), .. });
-        let state = State {
+            matches!(plan.experience, Sampling::Replay { priority_alpha: Some(_), .. });
+        let state = LoopState {
             clock: Clock::default(),
             actors: (0..plan.lanes)
                 .map(|lane| Actor::new(Stream::Actor(lane).rng(plan.seed)))
@@ -121,9 +121,9 @@ impl Trainer {
     /// Steps 3 to 5: does the next job that is due, and says whether there was one.
     #[inline]
     pub(crate) fn learn(&mut self, steps_under_way: u64) -> Result<bool> {
-        match self.state.clock.next_job(&self.plan.schedule, steps_under_way) {
-            Some(Job::Update) => self.update()?,
-            Some(Job::MoveTarget) => self.q.function.blend_target(self.plan.tau)?,
+        match self.state.clock.next_due(&self.plan.schedule, steps_under_way) {
+            Some(Due::Update) => self.update()?,
+            Some(Due::Sync) => self.q.function.blend_target(self.plan.tau)?,
             None => return Ok(false),
         }
         Ok(true)
@@ -132,14 +132,14 @@ impl Trainer {
     /// While an emulator steps in the background, replay can supply that step's updates. Long
     /// rounds wait, because the loop cannot pause until the step is in.
     fn can_learn_ahead(&self) -> bool {
-        matches!(self.plan.experience, Experience::Replay { .. })
+        matches!(self.plan.experience, Sampling::Replay { .. })
             && self.plan.schedule.updates.is_some_and(|updates| updates <= 4)
             && !self.state.memory.is_empty()
     }
 
     /// Takes the place of the state with one read from a file, if a run of this plan could have
     /// reached it.
-    pub(crate) fn restore(&mut self, mut state: State, scales: Scales) -> bool {
+    pub(crate) fn restore(&mut self, mut state: LoopState, scales: Scales) -> bool {
         let (plan, encoder) = (&self.plan, &self.plan.encoder);
         let (actions, masked) = (plan.head.actions, state.masked == Some(true));
         let actor_is_sound = |(lane, actor): (usize, &Actor)| {

@@ -6,7 +6,7 @@ use super::Trainer;
 use super::rewards::Earned;
 use crate::head::Kind;
 use crate::memory::Priorities;
-use crate::options::plan::{Experience, Model};
+use crate::options::plan::{Approximator, Sampling};
 use crate::{Result, q};
 
 /// What the largest ordinary value comes to, in a normalising network's own units.
@@ -89,7 +89,7 @@ impl Trainer {
     /// then learned again. What the optimizer and the priorities remember of errors follows too.
     #[cold]
     fn change_unit(&mut self, old: f32, new: f32) -> Result<()> {
-        let (Model::Network { graph, .. }, ratio) = (&self.plan.model, old / new) else {
+        let (Approximator::Network { graph, .. }, ratio) = (&self.plan.model, old / new) else {
             return Ok(());
         };
         let outputs = graph.nodes()[graph.outputs()[0]].affine();
@@ -117,7 +117,7 @@ impl Trainer {
         if let [weights @ .., _centre] = &mut self.q.scales.average.weights[..] {
             multiply(weights, [1.0, ratio]);
         }
-        if let (Some(priorities), Experience::Replay { priority_alpha: Some(alpha), .. }) =
+        if let (Some(priorities), Sampling::Replay { priority_alpha: Some(alpha), .. }) =
             (&mut self.state.priorities, self.plan.experience)
         {
             priorities.multiply(ratio.powf(alpha));

@@ -11,7 +11,7 @@ use swiftq_nn::Part;
 use super::Trainer;
 use crate::Result;
 use crate::file_io::raw;
-use crate::options::plan::Model;
+use crate::options::plan::Approximator;
 
 /// The updates between pulls.
 const INTERVAL: u64 = 32;
@@ -92,7 +92,7 @@ impl Trainer {
         let crowding = (inputs.len() - FEATURES[0]) as f32 / (FEATURES[1] - FEATURES[0]) as f32;
         let moved = INTERVAL as f32 * self.state.clock.learning_rate(&self.plan.schedule) as f32;
         let pull = self.plan.feature_decay * sparsity.share * crowding.min(1.0) * moved;
-        let (Model::Network { graph, .. }, true) = (&self.plan.model, pull > 0.0) else {
+        let (Approximator::Network { graph, .. }, true) = (&self.plan.model, pull > 0.0) else {
             return Ok(());
         };
         let Some(first) = graph.layers().find(|layer| layer.weight.shape.len() == 2) else {

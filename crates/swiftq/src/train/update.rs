@@ -1,8 +1,8 @@
 //! Steps 3 and 4 of the loop: draw transitions, and fit the Q-function to their targets.
 
 use super::Trainer;
-use crate::memory::Transition;
-use crate::options::plan::{Experience, Model, Plan};
+use crate::memory::SampledTransition;
+use crate::options::plan::{Approximator, Plan, Sampling};
 use crate::{Error, Result};
 
 /// Beside extreme rewards, a transition whose error is n times this is drawn n times as often, and
@@ -15,13 +15,13 @@ impl Trainer {
         self.q.objective.clear();
         let state = &mut self.state;
         match self.plan.experience {
-            Experience::Online => {
+            Sampling::Online => {
                 self.positions
                     .extend(state.unused.pop_front().filter(|&newest| state.memory.holds(newest)));
                 self.fit(1)
             }
-            Experience::Replay { .. } if state.memory.is_empty() => Ok(()),
-            Experience::Replay { batch_size, n_steps, priority_alpha } => {
+            Sampling::Replay { .. } if state.memory.is_empty() => Ok(()),
+            Sampling::Replay { batch_size, n_steps, priority_alpha } => {
                 match &mut state.priorities {
                     Some(priorities) => priorities.sample(
                         &state.memory,
@@ -51,7 +51,7 @@ impl Trainer {
                 }
                 Ok(())
             }
-            Experience::Rollout { size, epochs, minibatches, lambda } => {
+            Sampling::Rollout { size, epochs, minibatches, lambda } => {
                 if state.rollout.is_spent(epochs * minibatches) {
                     self.freeze_returns(size, lambda)?;
                 }
@@ -101,14 +101,14 @@ impl Trainer {
         }
         let (unit, centre) = (self.q.scales.unit(), self.q.scales.centre);
         // With Q = centre + unit * q, the target for q is this reward plus the discounted next q.
-        for Transition { reward, discount, .. } in &mut batch.transitions {
+        for SampledTransition { reward, discount, .. } in &mut batch.transitions {
             *reward = (*reward - (1.0 - *discount) * centre) / unit;
         }
 
         let (rate, count) =
             (state.clock.learning_rate(&plan.schedule) as f32, batch.transitions.len());
         // A table learns from one transition at a time.
-        let rows = if matches!(plan.model, Model::Table { .. }) { 1 } else { count };
+        let rows = if matches!(plan.model, Approximator::Table { .. }) { 1 } else { count };
         let mut norm = 0.0;
         for start in (0..count).step_by(rows) {
             norm = self.q.fit(plan, batch, start..start + rows, rate)?.ok_or_else(|| {

@@ -26,7 +26,7 @@ const PROCESS_BYTES: f64 = 300e6;
 const COMPRESSED_SHARE: f64 = 0.25;
 
 /// One variant on one environment.
-pub(super) struct Cell {
+pub(super) struct Condition {
     pub(super) env: String,
     pub(super) label: String,
     pub(super) threshold: Option<f64>,
@@ -45,15 +45,19 @@ pub(super) struct Cell {
 }
 
 /// One run.
-pub(super) struct Slot<'a> {
-    pub(super) cell: &'a Cell,
+pub(super) struct Replicate<'a> {
+    pub(super) condition: &'a Condition,
     pub(super) seed: u64,
     pub(super) dir: PathBuf,
 }
 
 /// Resolves every variant on every environment, so that bad input is refused before any work.
-pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Result<Vec<Cell>> {
-    let (mut cells, mut labels) = (Vec::new(), HashMap::new());
+pub(super) fn conditions(
+    experiment: &Experiment,
+    out: &Path,
+    host: &dyn Host,
+) -> Result<Vec<Condition>> {
+    let (mut conditions, mut labels) = (Vec::new(), HashMap::new());
     for (index, env) in experiment.envs.iter().enumerate() {
         if experiment.envs[..index].contains(env) {
             refuse!("`{env}` is given twice; remove one");
@@ -91,7 +95,7 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
             let (known, others): (Vec<_>, Vec<_>) =
                 kin.partition(|dir| Record::digest_of(dir) == Some(&ending));
             let new = || env_dir.join(format!("{}-{ending}", Folder::name_for(&label)));
-            cells.push(Cell {
+            conditions.push(Condition {
                 env: env.clone(),
                 dir: known.first().map_or_else(new, |&dir| dir.clone()),
                 outdated: others.into_iter().map(|dir| finished_runs(dir)).sum(),
@@ -109,7 +113,7 @@ pub(super) fn cells(experiment: &Experiment, out: &Path, host: &dyn Host) -> Res
             });
         }
     }
-    Ok(cells)
+    Ok(conditions)
 }
 
 /// A variant's settings, and the memory that they need.
@@ -151,7 +155,7 @@ fn finished_runs(dir: &Path) -> usize {
     summaries.filter(|summary| summary.status == Status::Finished).count()
 }
 
-impl Cell {
+impl Condition {
     /// Refuses to start a run from code that is no longer what the other runs had.
     pub(super) fn check_code(&self) -> Result<(), String> {
         self.code.iter().find(|(path, sum)| checksum(path) != *sum).map_or(Ok(()), |(path, _)| {
@@ -160,15 +164,15 @@ impl Cell {
     }
 
     /// The run of its `nth` seed.
-    pub(super) fn slot(&self, nth: u64) -> Slot<'_> {
+    pub(super) fn replicate(&self, nth: u64) -> Replicate<'_> {
         let seed = self.settings.seed + nth;
-        Slot { cell: self, seed, dir: self.dir.join(format!("seed-{seed}")) }
+        Replicate { condition: self, seed, dir: self.dir.join(format!("seed-{seed}")) }
     }
 }
 
-impl Slot<'_> {
+impl Replicate<'_> {
     pub(super) fn job(&self) -> Job {
-        let Cell { env, settings, source, .. } = self.cell;
+        let Condition { env, settings, source, .. } = self.condition;
         Job {
             env: env.clone(),
             config: Settings { seed: self.seed, ..settings.clone() }.to_toml(source.spec()),

@@ -28,10 +28,10 @@ pub(crate) use job::Job;
 pub use results::{Comparison, Group, Pair, Reached, Trial};
 pub use variant::Variant;
 
-use self::layout::Slot;
+use self::layout::Replicate;
 use crate::Result;
 use crate::command::host::Host;
-use crate::command::report::{Failure, write_comparison};
+use crate::command::report::{FailedRun, write_comparison};
 use crate::error::refuse;
 
 /// The most runs in one comparison.
@@ -79,11 +79,12 @@ impl Experiment {
     ) -> Result<Comparison> {
         let (out, start) = (out.as_ref(), Instant::now());
         self.check()?;
-        let cells = layout::cells(self, out, host)?;
+        let conditions = layout::conditions(self, out, host)?;
         let folder = layout::claim(out)?;
         // Seed by seed, so that a comparison that is cut short has treated all alike.
-        let slots = (0..self.seeds).flat_map(|nth| cells.iter().map(move |cell| cell.slot(nth)));
-        let missing: Vec<Slot> = slots.filter(Slot::needs_running).collect();
+        let replicates = (0..self.seeds)
+            .flat_map(|nth| conditions.iter().map(move |condition| condition.replicate(nth)));
+        let missing: Vec<Replicate> = replicates.filter(Replicate::needs_running).collect();
         let (mut errors, mut ended) = (HashMap::new(), 0);
         let mut report = |end: Option<(usize, Result<(), String>)>| {
             if let Some((index, result)) = end {
@@ -101,8 +102,9 @@ impl Experiment {
             layout::release_if_unused(&folder);
         }
         ran?;
-        let groups = cells.iter().map(|cell| Group::new(cell, self.seeds, &errors)).collect();
-        let outdated = cells.iter().map(|cell| cell.outdated).sum();
+        let groups =
+            conditions.iter().map(|condition| Group::new(condition, self.seeds, &errors)).collect();
+        let outdated = conditions.iter().map(|condition| condition.outdated).sum();
         let comparison = Comparison::new(out, groups, missing.len(), outdated, start);
         tables::write(&comparison, out)?;
         self.write_report(&comparison)?;
@@ -112,7 +114,7 @@ impl Experiment {
     fn write_report(&self, comparison: &Comparison) -> Result<()> {
         let runs = || comparison.groups.iter().flat_map(|group| &group.runs);
         let failure =
-            |run: &Trial| Some(Failure { dir: run.run_dir.clone(), reason: run.error.clone()? });
+            |run: &Trial| Some(FailedRun { dir: run.run_dir.clone(), reason: run.error.clone()? });
         let dirs: Vec<_> =
             runs().filter(|run| run.error.is_none()).map(|run| run.run_dir.clone()).collect();
         let failed: Vec<_> = runs().filter_map(failure).collect();

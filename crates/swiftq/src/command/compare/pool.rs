@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::layout::Slot;
+use super::layout::Replicate;
 use crate::command::host::Host;
 use crate::monitor::Interrupt;
 use crate::{Error, Result, capacity};
@@ -22,16 +22,19 @@ const GRACE: Duration = Duration::from_secs(120);
 const OUTPUT_BYTES: u64 = 4000;
 
 /// Told when the run of an index has ended and how, and now and then that none has.
-pub(super) type Report<'a> = &'a mut dyn FnMut(Option<(usize, Result<(), String>)>);
+pub(super) type Listener<'a> = &'a mut dyn FnMut(Option<(usize, Result<(), String>)>);
 
 pub(super) fn run(
-    slots: &[Slot],
+    replicates: &[Replicate],
     jobs: Option<usize>,
     host: &dyn Host,
-    report: Report,
+    report: Listener,
 ) -> Result<()> {
-    let processes = slots.iter().map(|slot| slot.cell.hosted.then(|| host.process()).transpose());
-    let queue = Mutex::new(slots.iter().zip(processes.collect::<Result<Vec<_>>>()?).enumerate());
+    let processes = replicates
+        .iter()
+        .map(|replicate| replicate.condition.hosted.then(|| host.process()).transpose());
+    let queue =
+        Mutex::new(replicates.iter().zip(processes.collect::<Result<Vec<_>>>()?).enumerate());
     let (asked_to_stop, stopping) = (host.interrupt(), Arc::new(AtomicBool::new(false)));
     let flag = Arc::clone(&stopping);
     let interrupt: Interrupt =
@@ -39,8 +42,8 @@ pub(super) fn run(
             move || if flag.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) },
         );
     let next = || queue.lock().ok()?.next().filter(|_| interrupt().is_ok());
-    let threads = slots.iter().map(|slot| slot.cell.settings.threads);
-    let bytes = slots.iter().map(|slot| slot.cell.bytes).fold(0.0, f64::max);
+    let threads = replicates.iter().map(|replicate| replicate.condition.settings.threads);
+    let bytes = replicates.iter().map(|replicate| replicate.condition.bytes).fold(0.0, f64::max);
     let fitting = || {
         workers(
             capacity::cores(),
@@ -51,11 +54,11 @@ pub(super) fn run(
     };
     thread::scope(|scope| {
         let (sender, ends) = mpsc::channel();
-        for _ in 0..jobs.unwrap_or_else(fitting).min(slots.len()) {
+        for _ in 0..jobs.unwrap_or_else(fitting).min(replicates.len()) {
             let (sender, next, interrupt) = (sender.clone(), &next, &interrupt);
             scope.spawn(move || {
-                while let Some((index, (slot, process))) = next() {
-                    let _ = sender.send((index, run_one(slot, process, interrupt)));
+                while let Some((index, (replicate, process))) = next() {
+                    let _ = sender.send((index, run_one(replicate, process, interrupt)));
                 }
             });
         }
@@ -78,14 +81,20 @@ fn workers(cores: usize, threads: usize, memory: f64, bytes: f64) -> usize {
     (cores / threads).min((MEMORY_SHARE * memory / bytes) as usize).max(1)
 }
 
-fn run_one(slot: &Slot, process: Option<Command>, interrupt: &Interrupt) -> Result<(), String> {
+fn run_one(
+    replicate: &Replicate,
+    process: Option<Command>,
+    interrupt: &Interrupt,
+) -> Result<(), String> {
     if let Some(process) = process {
-        slot.cell.check_code()?;
-        let ended = run_process(process, slot, interrupt);
+        replicate.condition.check_code()?;
+        let ended = run_process(process, replicate, interrupt);
         return ended
             .unwrap_or_else(|error| Err(format!("cannot start a process for the run: {error}")));
     }
-    let work = || slot.job().run(slot.cell.source.clone(), &slot.dir, interrupt.clone());
+    let work = || {
+        replicate.job().run(replicate.condition.source.clone(), &replicate.dir, interrupt.clone())
+    };
     let ended = catch_unwind(AssertUnwindSafe(work)).map_err(|_| "the run panicked")?;
     ended.map_err(|error| error.to_string())
 }
@@ -93,15 +102,16 @@ fn run_one(slot: &Slot, process: Option<Command>, interrupt: &Interrupt) -> Resu
 /// The process stops when its input closes, so it also stops if this one is killed.
 fn run_process(
     mut process: Command,
-    slot: &Slot,
+    replicate: &Replicate,
     interrupt: &Interrupt,
 ) -> io::Result<Result<(), String>> {
     let mut output = tempfile::tempfile()?;
-    process.args(["job", "--"]).arg(&slot.dir);
+    process.args(["job", "--"]).arg(&replicate.dir);
     let mut child =
         process.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(output.try_clone()?).spawn()?;
     // If it has died already, its status says more than the broken pipe would.
-    let _ = child.stdin.as_ref().map(|mut input| input.write_all(slot.job().to_line().as_bytes()));
+    let _ =
+        child.stdin.as_ref().map(|mut input| input.write_all(replicate.job().to_line().as_bytes()));
     let mut deadline = None;
     let status = loop {
         if let Some(status) = child.try_wait()? {

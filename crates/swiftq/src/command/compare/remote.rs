@@ -2,23 +2,28 @@
 
 use std::path::{Component, Path};
 
-use super::layout::Slot;
-use super::pool::Report;
+use super::layout::Replicate;
+use super::pool::Listener;
 use crate::command::folder::{Folder, Record};
 use crate::command::host::{Files, Host};
 use crate::command::report;
 use crate::error::refuse;
 use crate::{Error, Result, file_io};
 
-pub(super) fn run(slots: &[Slot], address: &str, host: &dyn Host, report: Report) -> Result<()> {
-    let jobs: Vec<_> = slots.iter().map(|slot| slot.job().to_line()).collect();
+pub(super) fn run(
+    replicates: &[Replicate],
+    address: &str,
+    host: &dyn Host,
+    report: Listener,
+) -> Result<()> {
+    let jobs: Vec<_> = replicates.iter().map(|replicate| replicate.job().to_line()).collect();
     host.run_remotely(address, &jobs, &mut |index, files| {
-        let Some(slot) = slots.get(index) else {
+        let Some(replicate) = replicates.get(index) else {
             refuse!("the cluster answered for a run that it was not given")
         };
         report(Some((
             index,
-            files.and_then(|files| store(&slot.dir, files).map_err(|error| error.to_string())),
+            files.and_then(|files| store(&replicate.dir, files).map_err(|error| error.to_string())),
         )));
         Ok(())
     })

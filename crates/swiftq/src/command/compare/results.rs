@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde::{Serialize, Serializer};
 
-use super::layout::{Cell, Slot};
+use super::layout::{Condition, Replicate};
 use crate::Protocol;
 use crate::command::folder::Record;
 use crate::monitor::{Finding, Metrics};
@@ -162,8 +162,13 @@ impl Comparison {
 
 impl Group {
     /// `errors` says why the runs in some folders failed this time.
-    pub(super) fn new(cell: &Cell, seeds: u64, errors: &HashMap<PathBuf, String>) -> Self {
-        let runs: Vec<_> = (0..seeds).map(|nth| Trial::new(&cell.slot(nth), errors)).collect();
+    pub(super) fn new(
+        condition: &Condition,
+        seeds: u64,
+        errors: &HashMap<PathBuf, String>,
+    ) -> Self {
+        let runs: Vec<_> =
+            (0..seeds).map(|nth| Trial::new(&condition.replicate(nth), errors)).collect();
         let (scores, bootstrap) = (outcomes(&runs), Bootstrap::default());
         let possible = stats::range(runs.iter().filter_map(|run| run.returns).flatten());
         let median_of = |cost: fn(Reached) -> f64| {
@@ -171,14 +176,14 @@ impl Group {
         };
         let medians = median_of(|cost| cost.steps).zip(median_of(|cost| cost.seconds));
         Self {
-            env: cell.env.clone(),
-            variant: cell.label.clone(),
-            evaluated: cell.settings.eval_episodes > 0,
+            env: condition.env.clone(),
+            variant: condition.label.clone(),
+            evaluated: condition.settings.eval_episodes > 0,
             protocol: runs.iter().find_map(|run| run.protocol),
             mean: bootstrap.mean_within(&scores, possible),
             interquartile_mean: bootstrap.interquartile_mean_within(&scores, possible),
             beats_first: None,
-            threshold: cell.threshold,
+            threshold: condition.threshold,
             median_reached: medians.map(|(steps, seconds)| Reached { steps, seconds }),
             runs,
         }
@@ -201,9 +206,10 @@ impl Group {
 }
 
 impl Trial {
-    fn new(slot: &Slot, errors: &HashMap<PathBuf, String>) -> Self {
-        let mut trial = Self { seed: slot.seed, run_dir: slot.dir.clone(), ..Self::default() };
-        let record = slot.check().and_then(|()| Record::open(&slot.dir));
+    fn new(replicate: &Replicate, errors: &HashMap<PathBuf, String>) -> Self {
+        let mut trial =
+            Self { seed: replicate.seed, run_dir: replicate.dir.clone(), ..Self::default() };
+        let record = replicate.check().and_then(|()| Record::open(&replicate.dir));
         let summary = record.as_ref().ok().and_then(|record| record.summary.as_ref());
         if let Some(summary) = summary {
             (trial.steps, trial.seconds, trial.protocol) =
@@ -215,13 +221,15 @@ impl Trial {
                 trial.score = summary.eval_mean.or(summary.recent_return);
                 trial.returns = record.range_of_returns();
                 trial.capped = record.evaluation().map_or(0, |evaluation| evaluation.capped);
-                trial.reached =
-                    slot.cell.threshold.and_then(|threshold| reached(&record.metrics, threshold));
+                trial.reached = replicate
+                    .condition
+                    .threshold
+                    .and_then(|threshold| reached(&record.metrics, threshold));
             }
             _ => {
                 let recorded = summary.and_then(|summary| summary.error.clone());
                 let unreadable = record.as_ref().err().map(ToString::to_string);
-                let known = errors.get(&slot.dir).cloned().or(recorded).or(unreadable);
+                let known = errors.get(&replicate.dir).cloned().or(recorded).or(unreadable);
                 trial.error = Some(known.unwrap_or_else(|| "it did not finish".into()));
             }
         }

@@ -19,7 +19,7 @@ const ALPHA: f64 = 0.5;
 const EARLY: u64 = 100;
 
 /// A row for each cell, with `None` for an illegal move.
-type Table = Vec<[Option<f64>; 4]>;
+type ActionValues = Vec<[Option<f64>; 4]>;
 
 fn teach(lab: &Lab, page: &mut Page) -> Result<()> {
     let flags = format!(
@@ -27,10 +27,10 @@ fn teach(lab: &Lab, page: &mut Page) -> Result<()> {
     );
     let grid = Grid::named("grid3x3").expect("it is built in");
     let solution = grid.mdp(GAMMA)?.solve()?;
-    let exact: Table =
+    let exact: ActionValues =
         (0..9).map(|cell| std::array::from_fn(|action| solution.q(cell, action))).collect();
     // No move is ever made from the goal, so its entries keep their first value.
-    let read = |agent: &Agent| -> Result<Table> {
+    let read = |agent: &Agent| -> Result<ActionValues> {
         let mut table = grid_values(&grid, agent.policy()?)?;
         table[8] = exact[8].map(|entry| entry.map(|_| 0.0));
         Ok(table)
@@ -109,8 +109,8 @@ fn cell_name(cell: usize) -> String {
 fn worked_update(
     grid: &Grid,
     taken: &Move,
-    before: &Table,
-    after: &Table,
+    before: &ActionValues,
+    after: &ActionValues,
 ) -> Option<(String, String)> {
     let [cell, next] = [&taken.obs, &taken.next_obs].map(|obs| obs.values[0] as usize);
     let (old, new) = (before[cell][taken.action]?, after[cell][taken.action]?);
@@ -127,7 +127,7 @@ fn worked_update(
     (old != 0.0 && best > 0.0).then_some((words, sum))
 }
 
-fn show_table(page: &mut Page, name: &str, table: &Table, grid: &Grid) {
+fn show_table(page: &mut Page, name: &str, table: &ActionValues, grid: &Grid) {
     let ways = grid.action_names();
     let heading: Vec<_> = [name].into_iter().chain(ways.iter().map(String::as_str)).collect();
     let row = |(cell, entries): (usize, &[Option<f64>; 4])| {

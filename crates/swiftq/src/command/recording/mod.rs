@@ -29,10 +29,10 @@ const CHECKPOINT_SHARE: f64 = 0.01;
 /// ```
 pub struct Run {
     agent: Agent,
-    files: Files,
+    files: OpenFolder,
 }
 
-struct Files {
+struct OpenFolder {
     folder: Folder,
     journal: Journal,
     /// What `config.toml` says.
@@ -77,7 +77,7 @@ impl Run {
     pub(crate) fn within(mut agent: Agent, folder: Folder) -> Result<Self> {
         match agent.settle(Budget::WholeRun).and_then(|()| prepare(&agent, folder.path())) {
             Ok(journal) => {
-                let files = Files {
+                let files = OpenFolder {
                     folder,
                     journal,
                     settings: agent.settings().clone(),
@@ -133,7 +133,7 @@ impl Run {
     }
 }
 
-impl Files {
+impl OpenFolder {
     fn update_config(&mut self, agent: &Agent) -> Result<()> {
         if self.settings != *agent.settings() {
             write_config(agent, self.folder.path())?;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::draw::{Whiskers, value_map};
-use super::groups::{Environment, Sorted, plain};
-use super::learning::{Group, add_plots};
+use super::groups::{EnvRuns, Sorted, plain};
+use super::learning::{RunGroup, add_plots};
 use super::page::Page;
 use super::run::{grid_and_policy, grid_values, notes};
 use super::text::{estimate, number};
@@ -55,7 +55,7 @@ pub(super) fn page(sorted: &Sorted, command: Option<&str>) -> Page {
     page
 }
 
-fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
+fn add_results(page: &mut Page, groups: &[RunGroup], prefix: &str) {
     let evaluated =
         groups.iter().flat_map(|group| &group.runs).all(|run| run.evaluation().is_some());
     let score = |run: &Record| {
@@ -63,7 +63,7 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
             .as_ref()
             .and_then(|end| if evaluated { end.eval_mean } else { end.recent_return })
     };
-    let scores = |group: &Group| {
+    let scores = |group: &RunGroup| {
         let finished = group.runs.iter().map(|run| score(run).unwrap_or(f64::NAN));
         finished.chain(vec![stats::FAILED; group.failed]).collect()
     };
@@ -75,13 +75,13 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
     };
     let (bootstrap, show) =
         (Bootstrap::default(), |value: Option<_>| value.map_or("-".into(), estimate));
-    let possible = |group: &Group| {
+    let possible = |group: &RunGroup| {
         stats::range(group.runs.iter().filter_map(Record::range_of_returns).flatten())
     };
     let means =
         groups.iter().zip(&scores).map(|(group, own)| bootstrap.mean_within(own, possible(group)));
     let means: Vec<_> = means.collect();
-    let row = |(index, (group, own)): (usize, (&Group, &Vec<f64>))| {
+    let row = |(index, (group, own)): (usize, (&RunGroup, &Vec<f64>))| {
         let seconds: Vec<_> =
             group.runs.iter().filter_map(|run| Some(run.summary.as_ref()?.seconds)).collect();
         let scored = own.iter().filter(|score| score.is_finite()).count();
@@ -123,7 +123,7 @@ fn add_results(page: &mut Page, groups: &[Group], prefix: &str) {
 }
 
 /// Gives each kind of finding once, in the words of the first run that had it.
-fn add_findings(page: &mut Page, group: &Group) {
+fn add_findings(page: &mut Page, group: &RunGroup) {
     let mut kinds = BTreeMap::new();
     for note in group.runs.iter().flat_map(notes) {
         let kind = note.replace(|letter: char| !letter.is_alphabetic(), "");
@@ -134,8 +134,8 @@ fn add_findings(page: &mut Page, group: &Group) {
     }
 }
 
-fn add_grids(page: &mut Page, groups: &[Group], prefix: &str) {
-    for (index, Group { name, runs, .. }) in groups.iter().enumerate() {
+fn add_grids(page: &mut Page, groups: &[RunGroup], prefix: &str) {
+    for (index, RunGroup { name, runs, .. }) in groups.iter().enumerate() {
         let map = grid_and_policy(&runs[0]).and_then(|found| {
             found
                 .map(|(grid, policy)| Ok(value_map(name, &grid, &grid_values(&grid, &policy)?)))
@@ -154,7 +154,7 @@ fn add_grids(page: &mut Page, groups: &[Group], prefix: &str) {
     }
 }
 
-fn add_settings(page: &mut Page, environment: &Environment) {
+fn add_settings(page: &mut Page, environment: &EnvRuns) {
     page.heading(format!("Settings on {}", environment.name));
     let (shared, differing): (Vec<_>, Vec<_>) = environment
         .settings()
@@ -173,7 +173,7 @@ fn add_settings(page: &mut Page, environment: &Environment) {
 }
 
 /// A group's seeds, with those in a row written as a range.
-fn seeds(group: &Group) -> String {
+fn seeds(group: &RunGroup) -> String {
     let mut seeds: Vec<_> =
         group.runs.iter().filter_map(|run| Some(run.summary.as_ref()?.seed)).collect();
     seeds.sort_unstable();

@@ -3,35 +3,35 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Failure;
-use super::learning::Group;
+use super::FailedRun;
+use super::learning::RunGroup;
 use crate::command::folder::{Record, Status};
 use crate::options::{SCHEMA, Value};
 use crate::{Options, Result};
 
 pub(super) struct Sorted {
-    pub(super) environments: Vec<Environment>,
-    pub(super) left_out: Vec<Failure>,
+    pub(super) environments: Vec<EnvRuns>,
+    pub(super) left_out: Vec<FailedRun>,
 }
 
-pub(super) struct Environment {
+pub(super) struct EnvRuns {
     pub(super) name: String,
     /// Tells apart two maps of one name.
     map: Option<String>,
     /// Tells apart the runs of comparisons from before and after the environment or swiftq changed.
     origin: Option<String>,
     /// None is empty.
-    pub(super) groups: Vec<Group>,
+    pub(super) groups: Vec<RunGroup>,
 }
 
 impl Sorted {
-    pub(super) fn read(runs: &[PathBuf], failed: &[Failure]) -> Result<Self> {
+    pub(super) fn read(runs: &[PathBuf], failed: &[FailedRun]) -> Result<Self> {
         let mut sorted = Self { environments: Vec::new(), left_out: failed.to_vec() };
         for dir in runs.iter().filter(|&dir| failed.iter().all(|failure| failure.dir != *dir)) {
             let run = Record::open(dir)?;
             let map = Options::load(dir.join(Record::CONFIG))?.map().map(str::to_owned);
             if let Some(reason) = why_unfinished(&run).or_else(|| sorted.add(run, map)) {
-                sorted.left_out.push(Failure { dir: dir.clone(), reason });
+                sorted.left_out.push(FailedRun { dir: dir.clone(), reason });
             }
         }
         for dir in
@@ -60,7 +60,7 @@ impl Sorted {
         if !known && status != Some(Status::Failed) {
             return;
         }
-        let belongs = |group: &&mut Group| match &run {
+        let belongs = |group: &&mut RunGroup| match &run {
             Some(run) if !known => {
                 let own = &group.runs[0];
                 own.env == run.env
@@ -81,7 +81,7 @@ impl Sorted {
             (&known.name, &known.map) == (&name, &map) && agree(known.origin.as_deref(), origin)
         });
         let at = known.unwrap_or_else(|| {
-            self.environments.push(Environment { name, map, origin: None, groups: Vec::new() });
+            self.environments.push(EnvRuns { name, map, origin: None, groups: Vec::new() });
             self.environments.len() - 1
         });
         if let Some(origin) = origin {
@@ -91,7 +91,7 @@ impl Sorted {
         let Some(group) =
             groups.iter_mut().find(|group| settings(&group.runs[0]).eq(settings(&run)))
         else {
-            groups.push(Group { name: String::new(), runs: vec![run], failed: 0 });
+            groups.push(RunGroup { name: String::new(), runs: vec![run], failed: 0 });
             return None;
         };
         // Counted twice, it would make the intervals narrower than they are.
@@ -105,7 +105,7 @@ impl Sorted {
     }
 }
 
-impl Environment {
+impl EnvRuns {
     /// Each setting that any group has, in the order of a config file, with its value in each group.
     pub(super) fn settings(&self) -> impl Iterator<Item = (&'static str, Vec<Option<&Value>>)> {
         let names = SCHEMA.iter().map(|option| option.name).filter(|&name| name != "seed");
@@ -118,8 +118,8 @@ impl Environment {
     /// Names each group by its preset, and by what sets it apart from the others of that preset.
     fn name_groups(&mut self) {
         let preset =
-            |group: &Group| group.runs[0].setting("preset").map_or("default".into(), plain);
-        let name = |group: &Group| {
+            |group: &RunGroup| group.runs[0].setting("preset").map_or("default".into(), plain);
+        let name = |group: &RunGroup| {
             let kin: Vec<_> =
                 self.groups.iter().filter(|other| preset(other) == preset(group)).collect();
             let varies = |(name, value): &&(&str, Value)| {

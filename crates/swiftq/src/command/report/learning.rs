@@ -16,14 +16,14 @@ const SMOOTHING: f64 = 0.02;
 pub(crate) const BAND: Bootstrap = Bootstrap { resamples: 1000, seed: 0 };
 
 type Measure = fn(&Metrics) -> Option<f64>;
-type Clock = (&'static str, fn(&Metrics) -> f64);
+type TimeAxis = (&'static str, fn(&Metrics) -> f64);
 type Line = Vec<(f64, f64)>;
 
-const STEPS: Clock = ("steps", |row| row.steps as f64);
-const SECONDS: Clock = ("seconds of learning", |row| row.seconds);
+const STEPS: TimeAxis = ("steps", |row| row.steps as f64);
+const SECONDS: TimeAxis = ("seconds of learning", |row| row.seconds);
 
 /// Runs that differ only in their seeds.
-pub(super) struct Group {
+pub(super) struct RunGroup {
     /// Empty for a report of one run.
     pub(super) name: String,
     pub(super) runs: Vec<Record>,
@@ -32,7 +32,7 @@ pub(super) struct Group {
 }
 
 /// Adds the plots that every report has. `prefix` begins their files' names.
-pub(super) fn add_plots(page: &mut Page, groups: &[Group], prefix: &str) {
+pub(super) fn add_plots(page: &mut Page, groups: &[RunGroup], prefix: &str) {
     let runs = || groups.iter().flat_map(|group| &group.runs);
     let any =
         |measure: Measure| runs().flat_map(|run| &run.metrics).any(|row| measure(row).is_some());
@@ -106,9 +106,9 @@ pub(super) fn add_plots(page: &mut Page, groups: &[Group], prefix: &str) {
     );
 }
 
-fn series(groups: &[Group], clock: Clock, measure: Measure, smoothed: bool) -> Vec<Series> {
+fn series(groups: &[RunGroup], clock: TimeAxis, measure: Measure, smoothed: bool) -> Vec<Series> {
     let mut series = Vec::new();
-    for (colour, Group { name, runs, failed }) in groups.iter().enumerate() {
+    for (colour, RunGroup { name, runs, failed }) in groups.iter().enumerate() {
         let mut lines: Vec<_> = runs.iter().map(|run| line(&run.metrics, clock, measure)).collect();
         lines.retain(|line| !line.is_empty());
         if smoothed {
@@ -128,7 +128,7 @@ fn series(groups: &[Group], clock: Clock, measure: Measure, smoothed: bool) -> V
     series
 }
 
-fn line(rows: &[Metrics], (_, clock): Clock, measure: Measure) -> Line {
+fn line(rows: &[Metrics], (_, clock): TimeAxis, measure: Measure) -> Line {
     let points = rows.iter().filter_map(|row| Some((clock(row), measure(row)?)));
     let points: Line = points.filter(|(x, y)| x.is_finite() && y.is_finite()).collect();
     points.chunks(points.len().div_ceil(MOST_POINTS).max(1)).map(centre).collect()

@@ -24,7 +24,7 @@ pub const FILE_NAME: &str = "report.html";
 
 /// A run that belongs to a comparison, and gave no result.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
+pub struct FailedRun {
     /// Its folder, whether or not that exists.
     pub dir: PathBuf,
     /// What went wrong.
@@ -44,7 +44,7 @@ pub fn write_run(out: &Path, run: &Path) -> Result<PathBuf> {
 pub fn write_comparison(
     out: &Path,
     runs: &[PathBuf],
-    failed: &[Failure],
+    failed: &[FailedRun],
     command: Option<&str>,
 ) -> Result<PathBuf> {
     comparison::page(&groups::Sorted::read(runs, failed)?, command).save(out, FILE_NAME)

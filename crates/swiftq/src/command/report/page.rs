@@ -17,10 +17,10 @@ const CONTENT_POLICY: &str =
 pub(crate) struct Page {
     title: String,
     subtitle: String,
-    blocks: Vec<Block>,
+    blocks: Vec<PageBlock>,
 }
 
-enum Block {
+enum PageBlock {
     Heading(String),
     Text(String),
     /// Something that should not be missed.
@@ -54,37 +54,37 @@ impl Page {
     }
 
     pub(crate) fn heading(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Heading(text.into()));
+        self.blocks.push(PageBlock::Heading(text.into()));
     }
 
     pub(crate) fn text(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Text(text.into()));
+        self.blocks.push(PageBlock::Text(text.into()));
     }
 
     pub(crate) fn note(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Note(text.into()));
+        self.blocks.push(PageBlock::Note(text.into()));
     }
 
     pub(crate) fn equation(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Equation(text.into()));
+        self.blocks.push(PageBlock::Equation(text.into()));
     }
 
     /// Adds a shell command, whose words must be quoted already.
     pub(crate) fn command(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Command(text.into()));
+        self.blocks.push(PageBlock::Command(text.into()));
     }
 
     pub(crate) fn tiles(&mut self, tiles: Vec<(&'static str, String)>) {
-        self.blocks.push(Block::Tiles(tiles));
+        self.blocks.push(PageBlock::Tiles(tiles));
     }
 
     pub(crate) fn settings(&mut self, settings: Vec<(String, String)>) {
-        self.blocks.push(Block::Settings(settings));
+        self.blocks.push(PageBlock::Settings(settings));
     }
 
     pub(crate) fn table(&mut self, heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
         let heading = heading.iter().map(|&name| name.to_owned()).collect();
-        self.blocks.push(Block::Table([heading].into_iter().chain(rows).collect()));
+        self.blocks.push(PageBlock::Table([heading].into_iter().chain(rows).collect()));
     }
 
     /// Adds a picture from [`draw`](super::draw). `name` becomes a file's, so it is never a user's text.
@@ -99,8 +99,8 @@ impl Page {
     fn picture(&mut self, file: String, picture: Picture, caption: String) {
         let figure = Figure { file, caption, picture };
         match self.blocks.last_mut() {
-            Some(Block::Figures(figures)) => figures.push(figure),
-            _ => self.blocks.push(Block::Figures(vec![figure])),
+            Some(PageBlock::Figures(figures)) => figures.push(figure),
+            _ => self.blocks.push(PageBlock::Figures(vec![figure])),
         }
     }
 
@@ -120,7 +120,7 @@ impl Page {
             }
         }
         for block in &self.blocks {
-            let Block::Figures(figures) = block else { continue };
+            let PageBlock::Figures(figures) = block else { continue };
             for Figure { file, picture, .. } in figures {
                 match picture {
                     Picture::Svg(svg) => write(&plots.join(file), svg.as_bytes())?,
@@ -154,7 +154,7 @@ impl Page {
     }
 }
 
-impl Block {
+impl PageBlock {
     fn html(&self) -> Markup {
         html! {
             @match self {
@@ -206,17 +206,17 @@ impl fmt::Display for Page {
         )?;
         for block in &self.blocks {
             match block {
-                Block::Heading(text) => {
+                PageBlock::Heading(text) => {
                     writeln!(f, "\n{}", console::style(printable(text)).bold())?
                 }
-                Block::Text(text) => writeln!(f, "\n{}", wrap(text, ""))?,
-                Block::Note(text) => writeln!(f, "\n{}", wrap(text, "> "))?,
-                Block::Equation(text) | Block::Command(text) => {
+                PageBlock::Text(text) => writeln!(f, "\n{}", wrap(text, ""))?,
+                PageBlock::Note(text) => writeln!(f, "\n{}", wrap(text, "> "))?,
+                PageBlock::Equation(text) | PageBlock::Command(text) => {
                     writeln!(f)?;
                     text.lines().try_for_each(|line| writeln!(f, "    {}", printable(line)))?;
                 }
-                Block::Table(rows) => write!(f, "\n{}", columns(rows))?,
-                Block::Tiles(_) | Block::Settings(_) | Block::Figures(_) => {}
+                PageBlock::Table(rows) => write!(f, "\n{}", columns(rows))?,
+                PageBlock::Tiles(_) | PageBlock::Settings(_) | PageBlock::Figures(_) => {}
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::draw::value_map;
 use super::groups::{environment, plain, why_unfinished};
-use super::learning::{Group, add_plots};
+use super::learning::{RunGroup, add_plots};
 use super::page::Page;
 use super::text::{count, like, number};
 use crate::command::folder::Record;
@@ -23,7 +23,11 @@ pub(super) fn page(run: &Record) -> Result<Page> {
 
     page.heading("Learning");
     page.text("Bold lines are smoothed, and faint ones are as logged. One seed proves little: swiftq compare runs many.");
-    add_plots(&mut page, &[Group { failed: 0, name: String::new(), runs: vec![run.clone()] }], "");
+    add_plots(
+        &mut page,
+        &[RunGroup { failed: 0, name: String::new(), runs: vec![run.clone()] }],
+        "",
+    );
     if let Some((grid, policy)) = grid_and_policy(run)? {
         let map = value_map("Values and policy", &grid, &grid_values(&grid, &policy)?);
         page.figure(

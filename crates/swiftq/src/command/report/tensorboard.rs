@@ -32,7 +32,7 @@ const TAGS: [(&str, Measure); 12] = [
 
 /// The parts of TensorBoard's `event.proto` and `summary.proto` that scalars need.
 #[derive(Message)]
-struct Event {
+struct EventProto {
     #[prost(double, tag = "1")]
     wall_time: f64,
     #[prost(uint64, tag = "2")]
@@ -40,13 +40,13 @@ struct Event {
     #[prost(string, optional, tag = "3")]
     file_version: Option<String>,
     #[prost(message, optional, tag = "5")]
-    summary: Option<Summary>,
+    summary: Option<SummaryProto>,
     #[prost(message, optional, tag = "7")]
     session_log: Option<SessionLog>,
 }
 
 #[derive(Message)]
-struct Summary {
+struct SummaryProto {
     #[prost(message, repeated, tag = "1")]
     values: Vec<Scalar>,
 }
@@ -94,10 +94,13 @@ impl Events {
         let file = File::create(&path).map_err(Error::io("write", &path))?;
         let began = now.as_secs_f64() - rows.last().map_or(0.0, |row| row.seconds);
         let mut events = Self { file, path, began, written: 0 };
-        let first = || Event { wall_time: began, ..Event::default() };
+        let first = || EventProto { wall_time: began, ..EventProto::default() };
         // A start tells a TensorBoard that is already running to forget what it read before.
-        let start = Event { session_log: Some(SessionLog { status: 1 }), ..first() };
-        events.append([Event { file_version: Some("brain.Event:2".into()), ..first() }, start])?;
+        let start = EventProto { session_log: Some(SessionLog { status: 1 }), ..first() };
+        events.append([
+            EventProto { file_version: Some("brain.Event:2".into()), ..first() },
+            start,
+        ])?;
         events.update(rows)?;
         Ok(events)
     }
@@ -110,8 +113,13 @@ impl Events {
                 measure(row)
                     .map(|value| Scalar { tag: (*tag).into(), simple_value: Some(value as f32) })
             };
-            let summary = Some(Summary { values: TAGS.iter().filter_map(scalar).collect() });
-            Event { wall_time: began + row.seconds, step: row.steps, summary, ..Event::default() }
+            let summary = Some(SummaryProto { values: TAGS.iter().filter_map(scalar).collect() });
+            EventProto {
+                wall_time: began + row.seconds,
+                step: row.steps,
+                summary,
+                ..EventProto::default()
+            }
         };
         self.append(rows.iter().skip(self.written).map(event))?;
         self.written = rows.len();
@@ -119,7 +127,7 @@ impl Events {
     }
 
     /// Writes TFRecords: a length, then a message, each followed by its masked checksum.
-    fn append(&mut self, events: impl IntoIterator<Item = Event>) -> Result<()> {
+    fn append(&mut self, events: impl IntoIterator<Item = EventProto>) -> Result<()> {
         let mut bytes = Vec::new();
         for message in events.into_iter().map(|event| event.encode_to_vec()) {
             for part in [&(message.len() as u64).to_le_bytes()[..], &message] {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::grid::{Layout, Rules};
+use super::grid::{Rules, Terrain};
 use super::{Cell, Grid, snapshot};
 use crate::env::Frame;
 use crate::error::refuse;
@@ -37,18 +37,18 @@ impl Board {
 
     /// The Gridworld that always starts from this board.
     pub fn grid(self) -> Grid {
-        Grid::new(self.layout())
+        Grid::new(self.terrain())
     }
 
     fn is_possible(&self) -> bool {
         (0..4).all(|piece| self.0[piece] < 16 && !self.0[..piece].contains(&self.0[piece]))
     }
 
-    pub(super) fn layout(self) -> Layout {
+    pub(super) fn terrain(self) -> Terrain {
         let [player, wall, pit, goal] = self.0.map(usize::from);
         let mut cells = vec![Cell::Floor; 16];
         (cells[wall], cells[pit], cells[goal]) = (Cell::Wall, Cell::Pit, Cell::Goal);
-        Layout { columns: 4, cells, starts: vec![player], rules: Rules::GRIDWORLD, map: None }
+        Terrain { columns: 4, cells, starts: vec![player], rules: Rules::GRIDWORLD, map: None }
     }
 }
 

@@ -69,7 +69,7 @@ impl Rules {
 }
 
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(super) struct Terrain {
     pub(super) columns: usize,
     pub(super) cells: Vec<Cell>,
     /// Never empty.
@@ -81,13 +81,13 @@ pub(super) struct Layout {
 /// A grid world with one layout. Cells are numbered row by row from the top left.
 #[derive(Clone, Debug)]
 pub struct Grid {
-    layout: Arc<Layout>,
+    terrain: Arc<Terrain>,
     pub(super) player: usize,
 }
 
 impl Grid {
-    pub(super) fn new(layout: Layout) -> Self {
-        Self { player: layout.starts[0], layout: Arc::new(layout) }
+    pub(super) fn new(terrain: Terrain) -> Self {
+        Self { player: terrain.starts[0], terrain: Arc::new(terrain) }
     }
 
     /// `grid3x3`, `gridworld`, `gridworld-player` or `cliff`.
@@ -95,20 +95,21 @@ impl Grid {
         let open = |rows: usize, columns: usize, start: usize, rules: Rules| {
             let mut cells = vec![Cell::Floor; rows * columns];
             cells[rows * columns - 1] = Cell::Goal;
-            Layout { columns, cells, starts: vec![start], rules, map: None }
+            Terrain { columns, cells, starts: vec![start], rules, map: None }
         };
         Some(Self::new(match name {
             "grid3x3" => open(3, 3, 0, Rules::THREE_BY_THREE),
-            "gridworld" => Board::new(1, 10, 5, 15).ok()?.layout(),
+            "gridworld" => Board::new(1, 10, 5, 15).ok()?.terrain(),
             "gridworld-player" => {
-                let mut layout = Board::new(0, 10, 5, 6).ok()?.layout();
-                layout.starts = (0..16).filter(|&cell| layout.cells[cell] == Cell::Floor).collect();
-                layout
+                let mut terrain = Board::new(0, 10, 5, 6).ok()?.terrain();
+                terrain.starts =
+                    (0..16).filter(|&cell| terrain.cells[cell] == Cell::Floor).collect();
+                terrain
             }
             "cliff" => {
-                let mut layout = open(4, 12, 36, Rules::CLIFF);
-                layout.cells[37..47].fill(Cell::Cliff);
-                layout
+                let mut terrain = open(4, 12, 36, Rules::CLIFF);
+                terrain.cells[37..47].fill(Cell::Cliff);
+                terrain
             }
             _ => return None,
         }))
@@ -129,22 +130,22 @@ impl Grid {
 
     /// Its width in cells.
     pub fn columns(&self) -> usize {
-        self.layout.columns
+        self.terrain.columns
     }
 
     /// What each cell holds.
     pub fn cells(&self) -> &[Cell] {
-        &self.layout.cells
+        &self.terrain.cells
     }
 
     /// The cells on which an episode starts, each as likely as the next.
     pub fn starts(&self) -> &[usize] {
-        &self.layout.starts
+        &self.terrain.starts
     }
 
     /// The direction of each action.
     pub fn directions(&self) -> [Direction; 4] {
-        self.layout.rules.directions
+        self.terrain.rules.directions
     }
 
     /// What the agent sees when the player stands on `cell`, or `None` if that is not floor.
@@ -177,7 +178,7 @@ impl Grid {
     }
 
     pub(crate) fn map(&self) -> Option<&str> {
-        self.layout.map.as_deref()
+        self.terrain.map.as_deref()
     }
 
     pub(super) fn neighbour(&self, cell: usize, direction: Direction) -> Option<usize> {
@@ -188,18 +189,18 @@ impl Grid {
     }
 
     fn is_legal(&self, cell: usize, direction: Direction) -> bool {
-        !self.layout.rules.mask_edges || self.neighbour(cell, direction).is_some()
+        !self.terrain.rules.mask_edges || self.neighbour(cell, direction).is_some()
     }
 
     /// The ways that the player may really go, with their chances.
     fn slips(&self, intended: Direction) -> [(Direction, f64); 3] {
-        let (slip, [one_side, other_side]) = (self.layout.rules.slip, intended.sideways());
+        let (slip, [one_side, other_side]) = (self.terrain.rules.slip, intended.sideways());
         [(intended, 1.0 - slip), (one_side, slip / 2.0), (other_side, slip / 2.0)]
     }
 
     /// Where a move from `cell` lands, and its result.
     fn land(&self, cell: usize, direction: Direction) -> (usize, Step) {
-        let Layout { cells, rules, starts, .. } = &*self.layout;
+        let Terrain { cells, rules, starts, .. } = &*self.terrain;
         if matches!(cells[cell], Cell::Pit | Cell::Goal) {
             return (cell, Step::new(0.0, true));
         }
@@ -220,7 +221,7 @@ impl Grid {
 
 impl Env for Grid {
     fn observation_space(&self) -> Space {
-        if self.layout.rules.planes {
+        if self.terrain.rules.planes {
             Space::MultiBinary { shape: vec![4 * self.cells().len()] }
         } else {
             Space::discrete(self.cells().len())
@@ -241,7 +242,7 @@ impl Env for Grid {
         if !self.is_legal(self.player, direction) {
             return Err(format!("action {action} is masked in cell {}", self.player).into());
         }
-        if self.layout.rules.slip > 0.0 {
+        if self.terrain.rules.slip > 0.0 {
             direction = crate::random::draw(self.slips(direction), rng).unwrap_or(direction);
         }
         let (next, step) = self.land(self.player, direction);
@@ -250,7 +251,7 @@ impl Env for Grid {
     }
 
     fn observe(&self, obs: &mut Observation) {
-        if self.layout.rules.planes {
+        if self.terrain.rules.planes {
             obs.values.extend((0..self.cells().len()).map(|cell| f32::from(cell == self.player)));
             for plane in [Cell::Wall, Cell::Pit, Cell::Goal] {
                 obs.values.extend(self.cells().iter().map(|&cell| f32::from(cell == plane)));
@@ -258,13 +259,13 @@ impl Env for Grid {
         } else {
             obs.values.push(self.player as f32);
         }
-        if self.layout.rules.mask_edges {
+        if self.terrain.rules.mask_edges {
             obs.mask.extend(self.directions().map(|way| self.is_legal(self.player, way)));
         }
     }
 
     fn time_limit(&self) -> Option<u64> {
-        Some(self.layout.rules.time_limit)
+        Some(self.terrain.rules.time_limit)
     }
 
     fn action_names(&self) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::grid::{Layout, Rules};
+use super::grid::{Rules, Terrain};
 use super::{Cell, Direction, Grid};
 use crate::error::{refuse, suggestion};
 use crate::{Error, Result};
@@ -164,7 +164,7 @@ impl Map {
         let given = SETTINGS.iter().zip(settings);
         let given = given.filter_map(|((name, _), value)| Some(format!("{name} = {}\n", value?)));
         let map = Some(given.chain([text]).collect());
-        let grid = Grid::new(Layout { columns, cells, starts, rules, map });
+        let grid = Grid::new(Terrain { columns, cells, starts, rules, map });
         if let Some(start) = stranded_start(&grid) {
             let (line, cell) = (lines[start / columns], start % columns + 1);
             refuse!(

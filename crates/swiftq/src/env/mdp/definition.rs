@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Mdp, Model, Outcome};
+use super::{Dynamics, Mdp, Successor};
 use crate::error::refuse;
 use crate::{Error, Result, Space};
 
@@ -142,17 +142,17 @@ impl Mdp {
         definition.check()?;
         let MdpDefinition { states, actions, transitions, start, gamma, time_limit, action_names } =
             definition;
-        let (offsets, outcomes) = group(transitions, states, actions)?;
+        let (offsets, successors) = group(transitions, states, actions)?;
         let start = check_start(start, states)?;
         let add = |total: &mut f64, (_, probability): &(usize, f64)| {
             *total += probability;
             Some(*total)
         };
-        let mut model = Model {
+        let mut dynamics = Dynamics {
             states,
             actions,
             offsets,
-            outcomes,
+            successors,
             start_totals: start.iter().scan(0.0, add).collect(),
             start,
             masked: false,
@@ -160,10 +160,11 @@ impl Mdp {
             time_limit,
             action_names,
         };
-        model.masked = (0..states)
-            .any(|state| model.has_actions(state) && model.legal_actions(state).count() < actions);
-        check_dead_ends(&model)?;
-        Ok(Self { state: model.start[0].0, model: Arc::new(model) })
+        dynamics.masked = (0..states).any(|state| {
+            dynamics.has_actions(state) && dynamics.legal_actions(state).count() < actions
+        });
+        check_dead_ends(&dynamics)?;
+        Ok(Self { state: dynamics.start[0].0, dynamics: Arc::new(dynamics) })
     }
 }
 
@@ -172,18 +173,18 @@ fn group(
     mut transitions: Vec<Transition>,
     states: usize,
     actions: usize,
-) -> Result<(Vec<u32>, Vec<Outcome>)> {
+) -> Result<(Vec<u32>, Vec<Successor>)> {
     let pair = |transition: &Transition| transition.state * actions + transition.action;
     transitions.sort_by_key(pair);
-    let (mut offsets, mut outcomes) = (Vec::new(), Vec::with_capacity(transitions.len()));
+    let (mut offsets, mut successors) = (Vec::new(), Vec::with_capacity(transitions.len()));
     for group in transitions.chunk_by(|a, b| pair(a) == pair(b)) {
         let total: f64 = group.iter().map(|transition| transition.probability).sum();
         if (total - 1.0).abs() > ROUNDING {
             let Transition { state, action, .. } = group[0];
             refuse!("the probabilities of state {state}, action {action} sum to {total}, not 1");
         }
-        offsets.resize(pair(&group[0]) + 1, outcomes.len() as u32);
-        outcomes.extend(group.iter().filter(|one| one.probability > 0.0).map(|one| Outcome {
+        offsets.resize(pair(&group[0]) + 1, successors.len() as u32);
+        successors.extend(group.iter().filter(|one| one.probability > 0.0).map(|one| Successor {
             next_state: one.next_state as u32,
             terminated: one.terminated,
             probability: one.probability / total,
@@ -191,8 +192,8 @@ fn group(
             reward_noise: one.reward_noise,
         }));
     }
-    offsets.resize(states * actions + 1, outcomes.len() as u32);
-    Ok((offsets, outcomes))
+    offsets.resize(states * actions + 1, successors.len() as u32);
+    Ok((offsets, successors))
 }
 
 fn check_start(start: Vec<(usize, f64)>, states: usize) -> Result<Vec<(usize, f64)>> {
@@ -213,15 +214,18 @@ fn check_start(start: Vec<(usize, f64)>, states: usize) -> Result<Vec<(usize, f6
 }
 
 /// Refuses a process in which an agent could be asked to act where it has no action.
-fn check_dead_ends(model: &Model) -> Result<()> {
-    if let Some((state, _)) = model.start.iter().find(|&&(state, _)| !model.has_actions(state)) {
+fn check_dead_ends(dynamics: &Dynamics) -> Result<()> {
+    if let Some((state, _)) =
+        dynamics.start.iter().find(|&&(state, _)| !dynamics.has_actions(state))
+    {
         refuse!("the starting state {state} has no transitions; add some, or start elsewhere");
     }
-    let stuck = |one: &&Outcome| !one.terminated && !model.has_actions(one.next_state as usize);
-    for state in 0..model.states {
-        for action in model.legal_actions(state) {
-            if let Some(Outcome { next_state, .. }) =
-                model.outcomes(state, action).iter().find(stuck)
+    let stuck =
+        |one: &&Successor| !one.terminated && !dynamics.has_actions(one.next_state as usize);
+    for state in 0..dynamics.states {
+        for action in dynamics.legal_actions(state) {
+            if let Some(Successor { next_state, .. }) =
+                dynamics.successors(state, action).iter().find(stuck)
             {
                 refuse!(
                     "state {state}, action {action} leads to state {next_state}, which has no \

@@ -10,14 +10,16 @@ use crate::error::refuse;
 const TIE: f64 = 1e-11;
 
 fn ends(choices: Choices, state: usize, action: usize) -> bool {
-    let outcomes = choices.model.outcomes(state, action);
-    outcomes.iter().any(|outcome| outcome.terminated)
+    let successors = choices.dynamics.successors(state, action);
+    successors.iter().any(|successor| successor.terminated)
 }
 
 /// Whether an action stays put and pays nothing, as in a textbook's absorbing state.
 fn rests(choices: Choices, state: usize, action: usize) -> bool {
-    let outcomes = choices.model.outcomes(state, action);
-    outcomes.iter().all(|outcome| outcome.next_state as usize == state && outcome.reward == 0.0)
+    let successors = choices.dynamics.successors(state, action);
+    successors
+        .iter()
+        .all(|successor| successor.next_state as usize == state && successor.reward == 0.0)
 }
 
 /// For each state, an `allowed` action that brings it nearer to an ending, or failing that to an
@@ -27,18 +29,18 @@ fn ways_out(
     allowed: impl Fn(usize, usize) -> bool,
     enough: impl Fn(usize, usize) -> bool,
 ) -> Result<Vec<usize>, usize> {
-    let model = choices.model;
+    let dynamics = choices.dynamics;
     let pairs = || {
         let pairs_of = |state| choices.open(state).map(move |action| (state, action));
-        (0..model.states).flat_map(pairs_of).filter(|&(state, action)| allowed(state, action))
+        (0..dynamics.states).flat_map(pairs_of).filter(|&(state, action)| allowed(state, action))
     };
     let mut arrivals = Vec::new();
     for (state, action) in pairs() {
-        let outcomes = model.outcomes(state, action).iter();
-        arrivals.extend(outcomes.map(|to| (to.next_state, state as u32, action as u32)));
+        let successors = dynamics.successors(state, action).iter();
+        arrivals.extend(successors.map(|to| (to.next_state, state as u32, action as u32)));
     }
     arrivals.sort_unstable();
-    let mut ways = vec![None; model.states];
+    let mut ways = vec![None; dynamics.states];
     let mut spread = |is_exit: &dyn Fn(usize, usize) -> bool| {
         let mut queue: VecDeque<_> =
             pairs().filter(|&(state, action)| is_exit(state, action)).collect();
@@ -55,17 +57,17 @@ fn ways_out(
     spread(&|state, action| ends(choices, state, action));
     spread(&enough);
     let way =
-        |state: usize| if model.has_actions(state) { ways[state].ok_or(state) } else { Ok(0) };
-    (0..model.states).map(way).collect()
+        |state: usize| if dynamics.has_actions(state) { ways[state].ok_or(state) } else { Ok(0) };
+    (0..dynamics.states).map(way).collect()
 }
 
 /// A best policy that does not dawdle. A loop that pays nothing ties with the way to the goal, so
 /// the first best action may never arrive.
 pub(super) fn policy_that_ends(choices: Choices, values: &[f64]) -> Result<Vec<usize>> {
-    let least_reward = choices.model.least_reward();
+    let least_reward = choices.dynamics.least_reward();
     let ties = |a: f64, b: f64| (a - b).abs() <= TIE * (a.abs() + least_reward);
     let is_best =
-        |state, action| ties(values[state], choices.model.backup(state, action, values, 1.0));
+        |state, action| ties(values[state], choices.dynamics.backup(state, action, values, 1.0));
     let stops = |state, action| rests(choices, state, action) && ties(values[state], 0.0);
     ways_out(choices, is_best, stops).or_else(|state| {
         refuse!(
@@ -94,18 +96,18 @@ impl<'a> Growth<'a> {
                  use a gamma below 1"
             );
         }
-        let model = choices.model;
-        let chosen = vec![false; model.states * model.actions];
-        Ok(Self { choices, earlier: vec![0.0; model.states], chosen })
+        let dynamics = choices.dynamics;
+        let chosen = vec![false; dynamics.states * dynamics.actions];
+        Ok(Self { choices, earlier: vec![0.0; dynamics.states], chosen })
     }
 
     pub(super) fn note(&mut self, state: usize, action: usize) {
-        self.chosen[state * self.choices.model.actions + action] = true;
+        self.chosen[state * self.choices.dynamics.actions + action] = true;
     }
 
     /// If the actions chosen kept play among states that all gained value, they will do so again.
     pub(super) fn check(&mut self, values: &[f64]) -> Result<()> {
-        let chosen = |state, action| self.chosen[state * self.choices.model.actions + action];
+        let chosen = |state, action| self.chosen[state * self.choices.dynamics.actions + action];
         let level =
             |state: usize, _| values[state] - self.earlier[state] <= TIE * values[state].abs();
         if let Err(state) = ways_out(self.choices, chosen, level) {

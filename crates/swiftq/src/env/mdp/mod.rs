@@ -35,17 +35,17 @@ use crate::{Env, EnvError, Observation, Rng, Space, Step};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Mdp {
-    model: Arc<Model>,
+    dynamics: Arc<Dynamics>,
     state: usize,
 }
 
 #[derive(Debug)]
-struct Model {
+struct Dynamics {
     states: usize,
     actions: usize,
     /// Where the outcomes of each pair of a state and an action begin, then the end of the last.
     offsets: Vec<u32>,
-    outcomes: Vec<Outcome>,
+    successors: Vec<Successor>,
     /// Each starting state, with its probability.
     start: Vec<(usize, f64)>,
     /// The running total of those probabilities.
@@ -57,7 +57,7 @@ struct Model {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Outcome {
+struct Successor {
     next_state: u32,
     terminated: bool,
     probability: f64,
@@ -65,14 +65,14 @@ struct Outcome {
     reward_noise: f64,
 }
 
-impl Model {
-    fn outcomes(&self, state: usize, action: usize) -> &[Outcome] {
+impl Dynamics {
+    fn successors(&self, state: usize, action: usize) -> &[Successor] {
         let pair = state * self.actions + action;
-        &self.outcomes[self.offsets[pair] as usize..self.offsets[pair + 1] as usize]
+        &self.successors[self.offsets[pair] as usize..self.offsets[pair + 1] as usize]
     }
 
     fn is_legal(&self, state: usize, action: usize) -> bool {
-        action < self.actions && !self.outcomes(state, action).is_empty()
+        action < self.actions && !self.successors(state, action).is_empty()
     }
 
     fn legal_actions(&self, state: usize) -> impl Iterator<Item = usize> {
@@ -87,22 +87,22 @@ impl Model {
 impl Mdp {
     /// How many states it has.
     pub fn states(&self) -> usize {
-        self.model.states
+        self.dynamics.states
     }
 
     /// How many actions it has.
     pub fn actions(&self) -> usize {
-        self.model.actions
+        self.dynamics.actions
     }
 
     /// The discount under which it is solved.
     pub fn gamma(&self) -> f64 {
-        self.model.gamma
+        self.dynamics.gamma
     }
 
     /// What the agent sees in `state`, or `None` if there is no such state or no action in it.
     pub fn observation_at(&self, state: usize) -> Option<Observation> {
-        (state < self.states() && self.model.has_actions(state)).then(|| {
+        (state < self.states() && self.dynamics.has_actions(state)).then(|| {
             let mut obs = Observation::default();
             Self { state, ..self.clone() }.observe(&mut obs);
             obs
@@ -120,7 +120,7 @@ impl Env for Mdp {
     }
 
     fn reset(&mut self, rng: &mut Rng) -> Result<(), EnvError> {
-        let Model { start, start_totals, .. } = &*self.model;
+        let Dynamics { start, start_totals, .. } = &*self.dynamics;
         let point: f64 = rand::RngExt::random(rng);
         let index = start_totals.partition_point(|&total| total <= point);
         self.state = start[index.min(start.len() - 1)].0;
@@ -128,30 +128,33 @@ impl Env for Mdp {
     }
 
     fn step(&mut self, action: usize, rng: &mut Rng) -> Result<Step, EnvError> {
-        let outcomes =
-            if action < self.actions() { self.model.outcomes(self.state, action) } else { &[] };
-        let Some(outcome) = draw(outcomes.iter().map(|one| (one, one.probability)), rng) else {
+        let successors = if action < self.actions() {
+            self.dynamics.successors(self.state, action)
+        } else {
+            &[]
+        };
+        let Some(successor) = draw(successors.iter().map(|one| (one, one.probability)), rng) else {
             return Err(format!("action {action} is not legal in state {}", self.state).into());
         };
-        let noise = if outcome.reward_noise > 0.0 { StandardNormal.sample(rng) } else { 0.0 };
-        self.state = outcome.next_state as usize;
-        Ok(Step::new(outcome.reward + noise * outcome.reward_noise, outcome.terminated))
+        let noise = if successor.reward_noise > 0.0 { StandardNormal.sample(rng) } else { 0.0 };
+        self.state = successor.next_state as usize;
+        Ok(Step::new(successor.reward + noise * successor.reward_noise, successor.terminated))
     }
 
     fn observe(&self, obs: &mut Observation) {
         obs.values.push(self.state as f32);
-        if self.model.masked {
-            let is_legal = |action| self.model.is_legal(self.state, action);
+        if self.dynamics.masked {
+            let is_legal = |action| self.dynamics.is_legal(self.state, action);
             obs.mask.extend((0..self.actions()).map(is_legal));
         }
     }
 
     fn time_limit(&self) -> Option<u64> {
-        self.model.time_limit
+        self.dynamics.time_limit
     }
 
     fn action_names(&self) -> Vec<String> {
-        self.model.action_names.clone()
+        self.dynamics.action_names.clone()
     }
 
     fn snapshot(&self) -> Option<Vec<u8>> {
@@ -159,10 +162,11 @@ impl Env for Mdp {
     }
 
     fn restore(&mut self, saved: &[u8]) -> Result<(), EnvError> {
-        let Model { states, outcomes, .. } = &*self.model;
+        let Dynamics { states, successors, .. } = &*self.dynamics;
         self.state = snapshot::decode(saved, |&state: &usize| {
-            let is_an_end = || outcomes.iter().any(|outcome| outcome.next_state as usize == state);
-            state < *states && (self.model.has_actions(state) || is_an_end())
+            let is_an_end =
+                || successors.iter().any(|successor| successor.next_state as usize == state);
+            state < *states && (self.dynamics.has_actions(state) || is_an_end())
         })?;
         Ok(())
     }

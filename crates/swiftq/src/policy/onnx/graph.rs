@@ -109,11 +109,11 @@ struct TensorType {
 #[derive(Message)]
 struct Axes {
     #[prost(message, repeated, tag = "1")]
-    axes: Vec<Axis>,
+    axes: Vec<OnnxAxis>,
 }
 
 #[derive(Message)]
-struct Axis {
+struct OnnxAxis {
     #[prost(int64, optional, tag = "1")]
     size: Option<i64>,
     #[prost(string, optional, tag = "2")]
@@ -134,10 +134,10 @@ fn signed(values: &[usize]) -> Vec<i64> {
 
 /// A graph's input or output, with a free batch axis before `shape`.
 fn port(name: &str, element: i32, shape: &[usize]) -> Port {
-    let batch = Axis { size: None, name: Some("batch".into()) };
+    let batch = OnnxAxis { size: None, name: Some("batch".into()) };
     let axes = [batch]
         .into_iter()
-        .chain(signed(shape).into_iter().map(|size| Axis { size: Some(size), name: None }));
+        .chain(signed(shape).into_iter().map(|size| OnnxAxis { size: Some(size), name: None }));
     let tensor = TensorType { element, shape: Some(Axes { axes: axes.collect() }) };
     Port { name: name.into(), kind: Some(PortType { tensor: Some(tensor) }) }
 }

@@ -14,7 +14,7 @@ use super::{Frozen, Policy};
 use crate::env::{Element, Space};
 use crate::error::refuse;
 use crate::head::{Kind, stretch};
-use crate::input::{Part, Role};
+use crate::input::{EncodedLeaf, Role};
 use crate::{Result, file_io};
 
 /// A protobuf message holds 2 GiB.
@@ -113,7 +113,7 @@ impl Export<'_> {
     }
 
     /// One part's share of a network's row of input.
-    fn encode(&mut self, part: &Part, raw: &str) -> String {
+    fn encode(&mut self, part: &EncodedLeaf, raw: &str) -> String {
         let (g, stack) = (&mut self.graph, self.policy.encoder.stack);
         let width = stack * part.width();
         let x = match part.role {

@@ -42,10 +42,10 @@ struct Film {
     picture: (usize, usize),
     name_letters: usize,
     /// The latest frame. Only what differs from it is stored for the next.
-    shown: Canvas,
+    shown: GifFrame,
 }
 
-struct Canvas(Frame);
+struct GifFrame(Frame);
 
 impl Animation {
     pub(crate) fn new(frames_a_second: f64) -> Self {
@@ -82,14 +82,14 @@ impl Film {
         let mut encoder =
             gif::Encoder::new(Vec::new(), width as u16, height as u16, &[]).map_err(failed)?;
         encoder.set_repeat(gif::Repeat::Infinite).map_err(failed)?;
-        let shown = Canvas(Frame { width, height, rgb: Vec::new() });
+        let shown = GifFrame(Frame { width, height, rgb: Vec::new() });
         Ok(Self { encoder, picture, name_letters, shown })
     }
 
-    fn compose(&self, moment: &Moment) -> Canvas {
+    fn compose(&self, moment: &Moment) -> GifFrame {
         let (Frame { width, height, .. }, (across, down)) = (&self.shown.0, self.picture);
         let mut canvas =
-            Canvas(Frame { width: *width, height: *height, rgb: vec![255; width * height * 3] });
+            GifFrame(Frame { width: *width, height: *height, rgb: vec![255; width * height * 3] });
         let fits = (moment.frame.width, moment.frame.height) == self.picture;
         let resized = (!fits).then(|| resize(&moment.frame, across, down));
         for (y, row) in
@@ -150,20 +150,20 @@ fn failed(error: gif::EncodingError) -> Error {
     Error::Resource(format!("cannot encode the GIF: {error}"))
 }
 
-impl Canvas {
+impl GifFrame {
     fn text(&mut self, text: &str, at: Point, colour: Rgb888, bold: bool) {
         let style = MonoTextStyle::new(if bold { &FONT_9X18_BOLD } else { &FONT_9X18 }, colour);
         let Ok(_) = Text::with_baseline(text, at, style, Baseline::Top).draw(self);
     }
 }
 
-impl OriginDimensions for Canvas {
+impl OriginDimensions for GifFrame {
     fn size(&self) -> Size {
         Size::new(self.0.width as u32, self.0.height as u32)
     }
 }
 
-impl DrawTarget for Canvas {
+impl DrawTarget for GifFrame {
     type Color = Rgb888;
     type Error = Infallible;
 

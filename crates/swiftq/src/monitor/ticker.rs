@@ -11,7 +11,7 @@ pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 const PERIOD: Duration = Duration::from_millis(50);
 
-pub(crate) struct Pacer {
+pub(crate) struct Ticker {
     last_look: Instant,
     last_due: Instant,
     /// Reading the clock can cost as much as a table's step, so fast work does it less often.
@@ -19,7 +19,7 @@ pub(crate) struct Pacer {
     countdown: u32,
 }
 
-impl Pacer {
+impl Ticker {
     pub(crate) fn new() -> Self {
         let now = Instant::now();
         Self { last_look: now, last_due: now, stride: 1, countdown: 1 }
