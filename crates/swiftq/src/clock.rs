@@ -72,7 +72,7 @@ pub(crate) struct Clock {
     pub(crate) steps: u64,
     pub(crate) episodes: u64,
     pub(crate) updates: u64,
-    /// The steps and episodes whose jobs have been handed out or are in `updates_owed`.
+    /// The steps and episodes whose work has been handed out or is in `updates_owed`.
     settled_steps: u64,
     settled_episodes: u64,
     last_round: u64,
@@ -81,9 +81,9 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    /// The next job due for the steps taken and for `under_way` more.
+    /// The next piece of work that is due by this `step`, which is ahead of `steps` while lanes are stepping.
     #[inline]
-    pub(crate) fn next_due(&mut self, schedule: &Schedule, under_way: u64) -> Option<Due> {
+    pub(crate) fn next_due(&mut self, schedule: &Schedule, step: u64) -> Option<Due> {
         loop {
             if std::mem::take(&mut self.blend_owed) {
                 return Some(Due::Sync);
@@ -92,7 +92,7 @@ impl Clock {
                 self.updates += 1;
                 self.blend_owed = schedule.soft_target;
                 return Some(Due::Update);
-            } else if self.settled_steps < self.steps + under_way {
+            } else if self.settled_steps < step {
                 self.settled_steps += 1;
                 if matches!(schedule.cadence, Cadence::Steps(every) if self.settled_steps.is_multiple_of(every))
                 {
@@ -189,7 +189,7 @@ mod tests {
         let mut work = Vec::new();
         while clock.steps < until {
             clock.steps += lanes;
-            work.extend(std::iter::from_fn(|| clock.next_due(schedule, 0)));
+            work.extend(std::iter::from_fn(|| clock.next_due(schedule, clock.steps)));
         }
         work
     }
@@ -220,7 +220,7 @@ mod tests {
     #[test]
     fn work_done_while_lanes_step_is_not_done_again() {
         let mut clock = Clock { steps: 8, ..Clock::default() };
-        assert_eq!(clock.next_due(&schedule(), 4), Some(Due::Update));
+        assert_eq!(clock.next_due(&schedule(), 12), Some(Due::Update));
         assert_eq!(work(&mut clock, &schedule(), 4, 16), []);
     }
 

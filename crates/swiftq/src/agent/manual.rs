@@ -31,7 +31,7 @@ impl Agent {
                 && encoder.admit(first_obs).is_ok()
                 && actor.history.newest(encoder.frame) == first_obs.view();
             if !goes_on {
-                trainer.remember(results)?;
+                trainer.store(results)?;
             }
             trainer.act()?;
             Ok(trainer.state.actors[0].action)
@@ -52,9 +52,8 @@ impl Agent {
         result.next_obs.append(next_obs.into());
         let before = self.steps();
         let learned = self.train(|trainer, results| {
-            trainer.remember(results)?;
-            while trainer.learn(0)? {}
-            Ok(())
+            trainer.store(results)?;
+            trainer.learn_and_sync(trainer.steps(), || false).map(drop)
         });
         // A refused report can be given again.
         self.history.acted = self.steps() == before;

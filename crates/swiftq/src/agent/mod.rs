@@ -316,7 +316,7 @@ impl Agent {
         let step = self.steps();
         self.open_lanes()?.reset(seed, &mut results).map_err(|error| error.at("step", step))?;
         self.trainer.abandon_episodes();
-        self.train(|trainer, _| trainer.remember(&mut results))?;
+        self.train(|trainer, _| trainer.store(&mut results))?;
         (self.results, self.in_step, self.history.acted) = (results, true, false);
         self.history.restarts += 1;
         Ok(())
@@ -436,7 +436,7 @@ impl Agent {
 
     /// The steps taken so far, over all lanes.
     pub fn steps(&self) -> u64 {
-        self.trainer.state.clock.steps
+        self.trainer.steps()
     }
 
     /// How the run stands now.

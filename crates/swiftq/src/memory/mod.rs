@@ -90,6 +90,15 @@ pub(crate) struct Memory {
     rings: Vec<Ring>,
 }
 
+impl Minibatch {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.transitions.clear();
+        self.obs.clear();
+        self.next_obs.clear();
+    }
+}
+
 impl MemoryShape {
     /// The slots in a ring: the window, the frames before it and the observation after it.
     fn slots(&self) -> usize {
@@ -165,7 +174,6 @@ impl Memory {
     }
 
     /// Fills `batch` with the transitions at `positions`, each summing up to `n_steps` rewards.
-    /// With `n_steps` 0, it has no rewards or next observations.
     pub(crate) fn read(
         &self,
         positions: &[Position],
@@ -174,9 +182,7 @@ impl Memory {
         shaping: Shaping,
         batch: &mut Minibatch,
     ) {
-        batch.transitions.clear();
-        batch.obs.clear();
-        batch.next_obs.clear();
+        batch.clear();
         for position in positions {
             self.rings[position.lane].read(
                 &self.shape,
@@ -187,6 +193,11 @@ impl Memory {
                 batch,
             );
         }
+    }
+
+    /// Adds to `batch` a transition whose whole return is `known`, and so needs no next observation.
+    pub(crate) fn read_with_return(&self, position: Position, known: f32, batch: &mut Minibatch) {
+        self.rings[position.lane].read_start(&self.shape, position.index, known, 0.0, batch);
     }
 
     /// Whether a memory read from a file is one that `fresh` could have grown into.

@@ -153,7 +153,6 @@ impl Ring {
         shaping: Shaping,
         batch: &mut Minibatch,
     ) {
-        let first = self.slots[self.place(index)];
         let (mut reward, mut discount, mut next) = (0.0, 1.0, index);
         for _ in 0..n_steps {
             let slot = self.slots[self.place(next)];
@@ -170,16 +169,7 @@ impl Ring {
             }
             (discount, next) = (discount * gamma, next + 1);
         }
-        batch.transitions.push(SampledTransition {
-            action: first.action.into(),
-            reward,
-            discount,
-            weight: 1.0,
-        });
-        self.stack(shape, index, &mut batch.obs, |_| None);
-        if n_steps == 0 {
-            return;
-        }
+        self.read_start(shape, index, reward, discount, batch);
         // The two stacks overlap, and copying a frame is cheaper than decompressing it again.
         let decoded = &batch.obs.bytes[batch.obs.bytes.len() - shape.stack * shape.bytes..];
         let shared = |frame: u64| {
@@ -189,6 +179,21 @@ impl Ring {
         self.stack(shape, next, &mut batch.next_obs, shared);
         let mask = &self.masks[self.place(next) * self.mask_width..][..self.mask_width];
         batch.next_obs.mask.extend(mask.iter().map(|&legal| legal != 0));
+    }
+
+    /// Adds the observation and the action at `index` to `batch`, with this reward and discount.
+    #[inline]
+    pub(super) fn read_start(
+        &self,
+        shape: &MemoryShape,
+        index: u64,
+        reward: f32,
+        discount: f32,
+        batch: &mut Minibatch,
+    ) {
+        let action = self.slots[self.place(index)].action.into();
+        batch.transitions.push(SampledTransition { action, reward, discount, weight: 1.0 });
+        self.stack(shape, index, &mut batch.obs, |_| None);
     }
 
     /// Adds the frames that end at `index`, repeating an episode's first where there are too few.

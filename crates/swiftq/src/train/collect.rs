@@ -1,4 +1,4 @@
-//! Step 2 of the loop: act, check what came back, and store it.
+//! The first half of the loop: act, check what came back, and store it.
 
 use super::Trainer;
 use super::rewards::Earned;
@@ -62,7 +62,7 @@ impl Trainer {
     }
 
     /// Stores what every lane did, or nothing if any lane's report is unusable.
-    pub(crate) fn remember(&mut self, results: &mut [LaneStep]) -> Result<()> {
+    pub(crate) fn store(&mut self, results: &mut [LaneStep]) -> Result<()> {
         let steps = self.state.clock.steps;
         let has_key = self.plan.encoder.mask_key.is_some();
         let masked = self
@@ -81,7 +81,7 @@ impl Trainer {
         self.state.masked = masked;
         for (lane, result) in results.iter().enumerate() {
             if let Some(step) = result.step {
-                self.store(lane, step, result.life_lost, result.next_obs.view())?;
+                self.store_step(lane, step, result.life_lost, result.next_obs.view())?;
             }
             if result.started {
                 self.state.actors[lane].start(result.first_obs.view(), self.plan.encoder.stack);
@@ -92,7 +92,13 @@ impl Trainer {
     }
 
     #[inline]
-    fn store(&mut self, lane: usize, step: Step, life_lost: bool, next_obs: Obs<'_>) -> Result<()> {
+    fn store_step(
+        &mut self,
+        lane: usize,
+        step: Step,
+        life_lost: bool,
+        next_obs: Obs<'_>,
+    ) -> Result<()> {
         let (plan, state) = (&self.plan, &mut self.state);
         let actor = &mut state.actors[lane];
         let reward =

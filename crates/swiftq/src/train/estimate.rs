@@ -1,25 +1,22 @@
 //! A Q-function with all that stands between it and raw observations and rewards.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
-use swiftq_nn::Batch;
 
 use super::average::Average;
 use super::rewards::Rewards;
 use super::sparsity::Sparsity;
-use crate::env::{Obs, Observation};
+use crate::env::Obs;
 use crate::head::{self, Countdown, Head, Objective};
 use crate::input::{EncodedRows, Scaling, Survey};
-use crate::memory::Minibatch;
-use crate::options::plan::{Plan, TargetRule};
+use crate::options::plan::Plan;
 use crate::{Result, q};
 
 pub(crate) struct Estimator {
     pub(crate) function: Box<dyn q::QFunction>,
     pub(crate) scales: Scales,
     pub(crate) objective: Objective,
-    rows: [EncodedRows; 2],
+    /// The encoded observations and next observations of the latest pass.
+    pub(super) rows: [EncodedRows; 2],
     outputs: Vec<f32>,
     scratch: head::HeadScratch,
 }
@@ -104,33 +101,6 @@ impl Estimator {
         Ok(self.scales.head(plan).read(&self.outputs, &mut self.scratch).values)
     }
 
-    /// One gradient step on these `rows` of `batch`. Gives its norm, or `None` if it diverged.
-    #[inline]
-    pub(super) fn fit(
-        &mut self,
-        plan: &Plan,
-        batch: &Minibatch,
-        rows: Range<usize>,
-        rate: f32,
-    ) -> Result<Option<f32>> {
-        let [now, next] = &mut self.rows;
-        let (encoder, scaling, count) =
-            (&plan.encoder, self.scales.scaling(), batch.transitions.len());
-        let [obs, next_obs] = [&batch.obs, &batch.next_obs].map(|all| some_rows(all, count, &rows));
-        let learned = encoder.encode(obs, rows.len(), scaling, now);
-        let next = (plan.bootstrap != TargetRule::Frozen)
-            .then(|| encoder.encode(next_obs, rows.len(), scaling, next));
-        let passes = Batch {
-            learned,
-            online: next.filter(|_| plan.bootstrap != TargetRule::Target),
-            target: next.filter(|_| plan.bootstrap != TargetRule::Online),
-        };
-        let (head, transitions) = (self.scales.head(plan), &batch.transitions[rows]);
-        self.function.fit(passes, rate, &mut |outputs, gradient| {
-            self.objective.gradient(&head, transitions, next_obs.mask, outputs, gradient)
-        })
-    }
-
     /// The scaled inputs of the latest fit and what it showed, beside the scales that may take them in.
     pub(super) fn latest_update(&mut self) -> (&[f32], &Objective, &mut Scales) {
         (&self.rows[0].floats, &self.objective, &mut self.scales)
@@ -188,21 +158,5 @@ impl Estimator {
         let constant = if countdown.is_some() { 0.0 } else { rewards.level(plan.gamma, 0.5) };
         let level = constant + weights.pop().unwrap_or(0.0);
         Ok((weights, level))
-    }
-}
-
-#[inline]
-fn some_rows<'a>(all: &'a Observation, count: usize, rows: &Range<usize>) -> Obs<'a> {
-    fn part<'a, T>(all: &'a [T], count: usize, rows: &Range<usize>) -> &'a [T] {
-        let width = all.len() / count;
-        &all[rows.start * width..rows.end * width]
-    }
-    if rows.len() == count {
-        return all.view();
-    }
-    Obs {
-        values: part(&all.values, count, rows),
-        bytes: part(&all.bytes, count, rows),
-        mask: part(&all.mask, count, rows),
     }
 }

@@ -1,13 +1,14 @@
-//! The one loop, in the order of Algorithm 1:
+//! The one loop, in the order of Algorithm 1 (Mnih et al. 2015).
 //!
-//! 1. Start with an empty memory, random weights `w`, and target weights `w' = w`.
-//! 2. Act epsilon-greedily, and store each transition.
-//! 3. Draw a minibatch, and work out its targets.
-//! 4. Take one gradient step on the error.
-//! 5. Move `w'` towards `w`, and go to 2.
+//! It starts with an empty memory, random weights `w` and target weights `w' = w`, and repeats:
 //!
-//! The [clock](crate::clock) says when steps 3 to 5 are due, which is all that separates updating
-//! by episode from updating by step. The loop can pause between any two jobs, and does no I/O.
+//! 1. **Act** epsilon-greedily.
+//! 2. **Store** the transition.
+//! 3. **Learn**: sample a minibatch, work out its targets, and take a gradient step on the loss.
+//! 4. **Sync**: move `w'` towards `w`.
+//!
+//! The [clock](crate::clock) says when the last two are due, which is all that separates updating
+//! by episode from updating by step. The loop can pause before any update, and does no I/O.
 
 mod average;
 mod census;
@@ -16,6 +17,7 @@ mod estimate;
 mod rescale;
 mod rewards;
 mod rollout;
+mod sample;
 mod sparsity;
 mod tally;
 mod update;
@@ -65,7 +67,6 @@ pub(crate) struct LoopState {
 }
 
 impl Trainer {
-    /// Step 1.
     pub(crate) fn new(plan: Plan) -> Result<Self> {
         let prioritized =
             matches!(plan.experience, Sampling::Replay { priority_alpha: Some(_), .. });
@@ -87,6 +88,12 @@ impl Trainer {
         Ok(Self { q, plan, state, guard, actions, asking, seen, positions, batch })
     }
 
+    /// The transitions stored so far, over all lanes.
+    #[inline]
+    pub(crate) fn steps(&self) -> u64 {
+        self.state.clock.steps
+    }
+
     /// Refuses to go on to `steps` in all, if their replay could not fit in memory.
     pub(crate) fn check_memory(&mut self, steps: u64) -> Result<()> {
         self.guard.check_size(&self.state.memory, steps)
@@ -101,32 +108,42 @@ impl Trainer {
         until: u64,
         mut pause: impl FnMut() -> bool,
     ) -> Result<bool> {
-        while !pause() {
-            if self.learn(0)? {
-                continue;
-            } else if self.state.clock.steps >= until {
-                return Ok(true);
-            }
+        // The last call may have paused in the middle of a round of updates.
+        let mut caught_up = self.learn_and_sync(self.steps(), &mut pause)?;
+        while caught_up && self.steps() < until {
             self.act()?;
-            if env.send(&self.actions)? && self.can_learn_ahead() {
-                while self.learn(self.plan.lanes as u64)? {}
+            self.step_lanes(env, results)?;
+            self.store(results)?;
+            caught_up = self.learn_and_sync(self.steps(), &mut pause)?;
+        }
+        Ok(caught_up)
+    }
+
+    /// Does all the work that is due by this `step` and returns true, unless `pause` asks first.
+    #[inline]
+    pub(crate) fn learn_and_sync(
+        &mut self,
+        step: u64,
+        mut pause: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        while !pause() {
+            match self.state.clock.next_due(&self.plan.schedule, step) {
+                Some(Due::Update) => self.update()?,
+                Some(Due::Sync) => self.q.function.blend_target(self.plan.tau)?,
+                None => return Ok(true),
             }
-            let step = self.state.clock.steps + 1;
-            env.step(&self.actions, results).map_err(|error| error.at("step", step))?;
-            self.remember(results)?;
         }
         Ok(false)
     }
 
-    /// Steps 3 to 5: does the next job that is due, and says whether there was one.
+    /// Has each lane take its action, and fills `results` with what came of it.
     #[inline]
-    pub(crate) fn learn(&mut self, steps_under_way: u64) -> Result<bool> {
-        match self.state.clock.next_due(&self.plan.schedule, steps_under_way) {
-            Some(Due::Update) => self.update()?,
-            Some(Due::Sync) => self.q.function.blend_target(self.plan.tau)?,
-            None => return Ok(false),
+    fn step_lanes(&mut self, env: &mut dyn Lanes, results: &mut [LaneStep]) -> Result<()> {
+        let in_background = env.send(&self.actions)?;
+        if in_background && self.can_learn_ahead() {
+            self.learn_and_sync(self.steps() + self.plan.lanes as u64, || false)?;
         }
-        Ok(true)
+        env.step(&self.actions, results).map_err(|error| error.at("step", self.steps() + 1))
     }
 
     /// While an emulator steps in the background, replay can supply that step's updates. Long

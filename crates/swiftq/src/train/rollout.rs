@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::Trainer;
-use crate::memory::{Memory, Position};
+use crate::memory::Position;
 use crate::{Result, Rng, target};
 
 /// The most next observations that are valued at once.
@@ -17,8 +17,6 @@ pub(super) struct Rollout {
     frozen: Vec<(Position, f32)>,
     /// The minibatches taken from it.
     taken: usize,
-    #[serde(skip)]
-    returns: Vec<f32>,
 }
 
 impl Rollout {
@@ -26,30 +24,18 @@ impl Rollout {
         self.taken.is_multiple_of(updates)
     }
 
-    /// Adds the positions of the next minibatch.
+    /// The next of `minibatches` parts. Each epoch shuffles the rollout anew.
     pub(super) fn next_minibatch(
         &mut self,
         minibatches: usize,
-        memory: &Memory,
         rng: &mut Rng,
-        positions: &mut Vec<Position>,
-    ) {
+    ) -> &[(Position, f32)] {
         let (index, count) = (self.taken % minibatches, self.frozen.len());
         if index == 0 {
             self.frozen.shuffle(rng);
         }
         self.taken += 1;
-        self.returns.clear();
-        let chosen = &self.frozen[index * count / minibatches..(index + 1) * count / minibatches];
-        for &(position, frozen) in chosen.iter().filter(|(position, _)| memory.holds(*position)) {
-            positions.push(position);
-            self.returns.push(frozen);
-        }
-    }
-
-    /// The returns of that minibatch.
-    pub(super) fn returns(&self) -> &[f32] {
-        &self.returns
+        &self.frozen[index * count / minibatches..(index + 1) * count / minibatches]
     }
 
     pub(super) fn is_sound(&self, lanes: usize) -> bool {
