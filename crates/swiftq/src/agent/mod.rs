@@ -3,32 +3,26 @@
 mod budget;
 mod checkpoint;
 mod evaluation;
+mod learn;
 mod manual;
+mod setup;
 #[cfg(test)]
 mod tests;
 
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 pub use checkpoint::Checkpoint;
+pub use learn::Event;
 use serde::{Deserialize, Serialize};
 
-use crate::env::{
-    AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Obs, Purpose, Request, Space,
-};
-use crate::error::refuse;
-use crate::monitor::{self, Finding, Interrupt, Log, Metrics, Ticker};
-use crate::options::plan::{Approximator, Plan};
-use crate::options::{Budget, Settings};
+use crate::env::{AtariProtocol, EnvSource, EnvSpec, LaneStep, Lanes, Obs};
+use crate::monitor::{self, Finding, Interrupt, Log, Metrics};
+use crate::options::Settings;
+use crate::options::plan::Approximator;
 use crate::policy::{Description, Protocol};
-use crate::random::Stream;
 use crate::train::Trainer;
-use crate::{Error, Options, Policy, Result, head};
-
-/// The rows of metrics between copies of the policy that are kept in case learning diverges.
-const ROWS_PER_FALLBACK: usize = 10;
+use crate::{Options, Policy, Result};
 
 /// Something that learns to act in an environment.
 ///
@@ -72,278 +66,7 @@ struct RunHistory {
     spending: budget::Spending,
 }
 
-/// Why a callback is being called.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// A row was added to [`Agent::metrics`]. These come at the same steps in every run.
-    Row,
-    /// About a twentieth of a second has passed.
-    Tick,
-}
-
 impl Agent {
-    /// An untrained agent for a built-in environment, a text map or an [`Env`](crate::Env).
-    pub fn new(env: impl IntoEnvSource, options: &Options) -> Result<Self> {
-        let source = env.into_source()?;
-        Self::configure(source.spec().clone(), Some(source), options.clone(), Budget::Unknown)
-    }
-
-    /// An untrained agent with no environment, for [`act`](Self::act) and [`observe`](Self::observe).
-    pub fn from_spaces(
-        observation_space: Space,
-        action_space: Space,
-        options: &Options,
-    ) -> Result<Self> {
-        Self::from_spec(EnvSpec::new(observation_space, action_space), options)
-    }
-
-    /// [`from_spaces`](Self::from_spaces), with all that is known of the environment.
-    pub fn from_spec(spec: EnvSpec, options: &Options) -> Result<Self> {
-        Self::configure(spec, None, options.clone(), Budget::Unknown)
-    }
-
-    fn configure(
-        mut spec: EnvSpec,
-        source: Option<Arc<dyn EnvSource>>,
-        mut options: Options,
-        budget: Budget,
-    ) -> Result<Self> {
-        let fixed_lanes = source.as_ref().map_or(Some(1), |source| source.fixed_lanes());
-        if let Some(lanes) = fixed_lanes.filter(|_| !options.has("n_envs")) {
-            options = options.n_envs(lanes);
-        }
-        let settings = options.resolve_within(&spec, budget)?;
-        // With no environment, no call of `learn` will say how much of the replay is to be filled.
-        let endless = source.is_none() && options.has("buffer_size");
-        let is_settled = budget != Budget::Unknown || options.has("steps");
-        let asked = match budget {
-            Budget::FirstCall(steps) if !options.has("steps") => {
-                steps.min(settings.planned_steps())
-            }
-            _ if is_settled => settings.planned_steps(),
-            _ if endless => u64::MAX,
-            _ => 0,
-        };
-        spec.precise &= settings.normalize_observations;
-        let plan = Plan::new(&settings, &spec)?;
-        if is_settled {
-            plan.check_budget(settings.steps)?;
-        }
-        let provisional = (budget == Budget::Unknown).then(|| options.seed(settings.seed));
-        let mut agent = Self::assemble(spec, source, settings, plan, provisional)?;
-        agent.trainer.check_memory(asked)?;
-        Ok(agent)
-    }
-
-    fn assemble(
-        spec: EnvSpec,
-        source: Option<Arc<dyn EnvSource>>,
-        settings: Settings,
-        plan: Plan,
-        provisional: Option<Options>,
-    ) -> Result<Self> {
-        if let Some(lanes) = source
-            .as_ref()
-            .and_then(|source| source.fixed_lanes())
-            .filter(|&lanes| lanes != plan.lanes)
-        {
-            refuse!(
-                "`n_envs` is {}, but the environment given has {lanes} and cannot be copied; give its id, a \
-                 function that makes one, or a vector environment of that size",
-                plan.lanes
-            );
-        }
-        Ok(Self {
-            results: vec![LaneStep::default(); plan.lanes],
-            trainer: Trainer::new(plan)?,
-            spec,
-            settings,
-            provisional,
-            history: RunHistory::default(),
-            source,
-            lanes: None,
-            in_step: false,
-            best: None,
-            current: OnceLock::new(),
-            fallback: None,
-            diverged: None,
-            interrupt: None,
-            evaluating: Default::default(),
-        })
-    }
-
-    /// Learns for this many more steps, or up to one more for each further lane.
-    ///
-    /// Unless `steps` or `minutes` was given, the first call also sets the budget that the
-    /// schedules span. With no preset, a first call of under 10,000 steps is taken as a part of a
-    /// fifth of the standard budget. Learning can go on past the budget.
-    pub fn learn(&mut self, steps: u64) -> Result<()> {
-        self.learn_with(steps, |_, _| Ok(ControlFlow::Continue(())))
-    }
-
-    /// [`learn`](Self::learn), with a callback that can watch the run, save it or stop it.
-    /// Stopping and then going on gives the same result as not stopping.
-    pub fn learn_with(
-        &mut self,
-        steps: u64,
-        callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
-        if steps == 0 && self.steps() == 0 {
-            return Ok(());
-        }
-        self.settle(Budget::FirstCall(steps))?;
-        self.learn_until(Some(self.steps().saturating_add(steps)), callback)
-    }
-
-    /// Learns up to this step, or else to the end of the budget.
-    fn learn_until(
-        &mut self,
-        mut until: Option<u64>,
-        mut callback: impl FnMut(&mut Self, Event) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
-        self.trainer.check_memory(until.unwrap_or(self.settings.planned_steps()))?;
-        let (mut ticker, mut since) = (Ticker::new(), Instant::now());
-        loop {
-            self.start_lanes()?;
-            let end = |agent: &Self, until: Option<u64>| until.unwrap_or(agent.settings.steps);
-            let goal = end(self, until).min(self.history.log.next_step(&self.settings));
-            let mut lanes = self.lanes.take().expect("the lanes have been started");
-            let reached = self
-                .train(|trainer, results| trainer.run(&mut *lanes, results, goal, || ticker.due()));
-            self.lanes = Some(lanes);
-            let event =
-                if reached? { self.log_if_due()?.then_some(Event::Row) } else { Some(Event::Tick) };
-            if let (Some(Event::Tick), Some(interrupt)) = (event, &self.interrupt) {
-                interrupt()?;
-            }
-            let stopped = event
-                .map(|event| callback(self, event))
-                .transpose()?
-                .is_some_and(|flow| flow.is_break());
-            let time_is_up = self.spend(&mut since);
-            if time_is_up {
-                until = None;
-            }
-            if stopped
-                || (event != Some(Event::Tick) && !time_is_up && self.steps() >= end(self, until))
-            {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Runs `work`, and notes what its failure means for later calls.
-    fn train<T>(
-        &mut self,
-        work: impl FnOnce(&mut Trainer, &mut [LaneStep]) -> Result<T>,
-    ) -> Result<T> {
-        self.check_not_diverged()?;
-        if self.fallback.is_none() && self.trainer.state.masked.is_some() {
-            self.keep_fallback()?;
-        }
-        self.current.take();
-        let start = Instant::now();
-        let result = work(&mut self.trainer, &mut self.results);
-        self.history.log.seconds += start.elapsed().as_secs_f64();
-        self.in_step &= matches!(result, Ok(_) | Err(Error::Memory(_)));
-        if result.is_err() {
-            self.trainer.guard.release();
-        }
-        if let Err(Error::Diverged(reason)) = &result {
-            self.diverged = Some(reason.clone());
-            if let Some(fallback) = &self.fallback {
-                self.diverged = Some(format!(
-                    "{reason}. The agent keeps its policy of step {}",
-                    fallback.protocol().steps
-                ));
-                self.current = fallback.clone().into();
-            }
-            self.check_not_diverged()?;
-        }
-        result
-    }
-
-    fn check_not_diverged(&self) -> Result<()> {
-        self.diverged.clone().map_or(Ok(()), |reason| Err(Error::Diverged(reason)))
-    }
-
-    /// Keeps the policy for use after a divergence, unless it is on the brink of one itself.
-    fn keep_fallback(&mut self) -> Result<()> {
-        if matches!(self.trainer.plan.model, Approximator::Network { .. })
-            && self.policy_is_sound()?
-        {
-            self.fallback = Some(self.policy()?.clone());
-        }
-        Ok(())
-    }
-
-    /// Whether the first lane's latest observation gets values that can be learned from.
-    fn policy_is_sound(&self) -> Result<bool> {
-        let (policy, obs) = (self.policy()?, self.trainer.state.actors[0].history.stacked());
-        let limit = head::LARGEST_ERROR * self.trainer.q.scales.unit();
-        let sound = |values: Vec<f32>| values.iter().all(|value| value.abs() < limit);
-        Ok(self.steps() == 0 || policy.q_values(obs).is_ok_and(sound))
-    }
-
-    fn request(&self) -> Request {
-        let Protocol { time_limit, atari, .. } = self.protocol();
-        Request { purpose: Purpose::Train, lanes: self.settings.n_envs, time_limit, atari }
-    }
-
-    fn open_lanes(&mut self) -> Result<&mut Box<dyn Lanes>> {
-        let lanes = match (self.lanes.take(), &self.source) {
-            (Some(lanes), _) => Some(lanes),
-            (None, Some(source)) => source.open_with(self.request(), self.spec.precise)?,
-            (None, None) => refuse!(
-                "this agent has no environment; drive it with `act` and `observe`, or give it one"
-            ),
-        };
-        match lanes.filter(|lanes| lanes.count() == self.settings.n_envs) {
-            Some(lanes) => Ok(self.lanes.insert(lanes)),
-            None => {
-                refuse!("the environment did not give the {} lanes asked for", self.settings.n_envs)
-            }
-        }
-    }
-
-    /// Begins new episodes, unless the lanes can go on with their open ones.
-    fn start_lanes(&mut self) -> Result<()> {
-        if self.in_step {
-            return Ok(());
-        }
-        let seed = Stream::Environment(self.history.restarts).seed(self.settings.seed);
-        let mut results = vec![LaneStep::default(); self.settings.n_envs];
-        let step = self.steps();
-        self.open_lanes()?.reset(seed, &mut results).map_err(|error| error.at("step", step))?;
-        self.trainer.abandon_episodes();
-        self.train(|trainer, _| trainer.store(&mut results))?;
-        (self.results, self.in_step, self.history.acted) = (results, true, false);
-        self.history.restarts += 1;
-        Ok(())
-    }
-
-    fn log_if_due(&mut self) -> Result<bool> {
-        let log = &self.history.log;
-        if self.steps() < log.next_step(&self.settings) {
-            return Ok(false);
-        }
-        let (mut row, every) = (self.progress(), self.settings.eval_interval);
-        if every > 0 && row.steps / every > log.last_step() / every && self.can_evaluate() {
-            let score = self.evaluate(self.settings.eval_episodes)?.mean;
-            if self.best.as_ref().is_none_or(|(best, _)| score >= *best) {
-                self.best = Some((score, self.policy()?.clone()));
-            }
-            row.eval_return = Some(score);
-        }
-        self.trainer.state.tally.interval = Default::default();
-        self.history.log.rows.push(row);
-        if self.history.log.rows.len().is_multiple_of(ROWS_PER_FALLBACK) {
-            self.keep_fallback()?;
-        }
-        self.extend_if_improving()?;
-        Ok(true)
-    }
-
     fn protocol(&self) -> Protocol {
         let s = &self.settings;
         Protocol {
