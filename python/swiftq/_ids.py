@@ -1,4 +1,4 @@
-"""Finding a Gymnasium id in the registry."""
+"""Finding a Gymnasium id in the registry, and making a source of it."""
 
 import difflib
 import importlib
@@ -9,10 +9,25 @@ import sys
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from swiftq._sources import Registered, Source
 from swiftq._swiftq import InputError
 
 # How alike two names must be for one to be suggested: about one slip in five letters.
 CLOSE = 0.8
+
+
+def from_id(name: str, may_import: bool, built_in: list[str]) -> Source:
+    """The source for a Gymnasium id. One that a file names may not import its module."""
+    spec = find(name, may_import, built_in)
+    if spec.entry_point == "ale_py.env:AtariEnv":
+        from swiftq import _atari
+
+        if _atari.is_plain_game(spec):
+            return _atari.Game(name, spec)
+    try:
+        return Registered(name, spec)
+    except gym.error.DependencyNotInstalled as error:
+        raise InputError(f"`{name}` needs another package: {error}") from error
 
 
 def find(name: str, may_import: bool, built_in: list[str]) -> EnvSpec:

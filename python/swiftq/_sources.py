@@ -16,7 +16,6 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from swiftq import _ids
 from swiftq._lanes import REDUNDANT, Opened, open_lanes
 from swiftq._layers import layers, time_limit
 from swiftq._seals import Seal, take_off_all
@@ -211,20 +210,6 @@ def _checked(env: Any, subject: str) -> Any:
     else:
         cure = "give a name, a Gymnasium environment, a function that makes one, or an MDP"
     raise TypeError(f"{subject} a {kind.__name__}, which is no Gymnasium environment; {cure}")
-
-
-def from_id(name: str, may_import: bool, built_in: list[str]) -> Source:
-    """The source for a Gymnasium id. One that a file names may not import its module."""
-    spec = _ids.find(name, may_import, built_in)
-    if spec.entry_point == "ale_py.env:AtariEnv":
-        from swiftq import _atari
-
-        if _atari.is_plain_game(spec):
-            return _atari.Game(name, spec)
-    try:
-        return Registered(name, spec)
-    except gym.error.DependencyNotInstalled as error:
-        raise InputError(f"`{name}` needs another package: {error}") from error
 
 
 def pickled(env: Any, name: str) -> bytes | None:

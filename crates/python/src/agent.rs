@@ -11,13 +11,13 @@ use swiftq::monitor::Finding;
 use swiftq::{Checkpoint, Error, Options, Step};
 
 use crate::convert::{self, Actions, Codec};
-use crate::error::{Failure, Result};
+use crate::error::{Failure, Result, warn};
 use crate::gym::Environment;
 use crate::learn;
 use crate::lock::Lock;
 use crate::mdp::PyMdp;
 use crate::policy::{self, PyPlayer, PyPolicy};
-use crate::signals::Keeping;
+use crate::signals::{Keeping, check_signals};
 
 /// Learns to act in an environment.
 ///
@@ -42,7 +42,7 @@ impl PyAgent {
         env: Option<Environment>,
         eval_env: Option<&Bound<'_, PyAny>>,
     ) -> Result<Self> {
-        agent.set_interrupt(Arc::new(learn::check_signals));
+        agent.set_interrupt(Arc::new(check_signals));
         let apart = eval_env.map(|given| Environment::new(given)?.apart_from(py, env.as_ref()));
         let apart = apart.transpose()?.flatten();
         if let Some(apart) = &apart {
@@ -61,7 +61,7 @@ impl PyAgent {
 
     /// Gives `work` the agent, once no other thread is using it.
     #[inline]
-    pub(crate) fn with<T>(
+    fn with<T>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut swiftq::Agent) -> Result<T>,
@@ -83,18 +83,14 @@ impl PyAgent {
         self.with(py, |agent| Ok(agent.policy()?.clone()))
     }
 
-    pub(crate) fn python_source(&self) -> Option<&Py<PyAny>> {
-        self.env.as_ref()?.python.as_ref()
-    }
-
     /// Warns of each kind of finding once.
-    pub(crate) fn warn_of_findings(&self, py: Python<'_>) -> Result<()> {
+    fn warn_of_findings(&self, py: Python<'_>) -> Result<()> {
         let mut findings = self.with(py, |agent| Ok(agent.findings()))?;
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
         findings.retain(|finding| !warned.contains(&discriminant(finding)));
         warned.extend(findings.iter().map(discriminant));
         drop(warned);
-        Ok(findings.iter().try_for_each(|finding| learn::warn(py, &finding.to_string()))?)
+        Ok(findings.iter().try_for_each(|finding| warn(py, &finding.to_string()))?)
     }
 
     fn resume(
@@ -185,7 +181,10 @@ impl PyAgent {
         }
         let steps = steps.map(|steps| convert::count(&steps, "steps")).transpose()?;
         let _signals = Keeping::start(this.py())?;
-        learn::learn(&this, steps, callback, progress)?;
+        let own = this.get();
+        let source = own.env.as_ref().and_then(|env| env.python.as_ref());
+        learn::learn(this.as_any(), &own.agent, source, steps, callback, progress)?;
+        own.warn_of_findings(this.py())?;
         Ok(this)
     }
 

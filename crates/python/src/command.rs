@@ -16,7 +16,7 @@ use swiftq::monitor::Interrupt;
 
 use crate::error::Failure;
 use crate::gym::Environment;
-use crate::learn::check_signals;
+use crate::signals::check_signals;
 
 pub(crate) struct Interpreter {
     /// Whether this is the command, and not a call from a program that has its own handlers.

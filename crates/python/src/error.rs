@@ -16,6 +16,12 @@ create_exception!(swiftq, DivergedError, PyArithmeticError, "Values stopped bein
 create_exception!(swiftq, FindingWarning, PyUserWarning, "Something to know about a run.");
 create_exception!(swiftq, Stopped, PyKeyboardInterrupt, "The command was asked to stop.");
 
+/// Issues a `FindingWarning`.
+pub(crate) fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
+    let category = py.get_type::<FindingWarning>();
+    py.import("warnings")?.call_method1("warn", (text, category)).map(drop)
+}
+
 /// An error from either side, which converts to the other's with `?`.
 pub(crate) enum Failure {
     Library(Error),

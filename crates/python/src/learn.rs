@@ -8,33 +8,25 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 use swiftq::Event;
 
-use crate::agent::PyAgent;
-use crate::error::{Failure, FindingWarning, Result};
-use crate::signals;
+use crate::error::Result;
+use crate::lock::Lock;
 
 /// A thread that never lets go of the GIL is made to after 5 ms.
 const CONTENDED: Duration = Duration::from_millis(4);
 /// The slices for which the GIL is then kept, before letting go is tried again.
 const SLICES_HELD: u32 = 10;
 
-/// Lets Python's signal handlers run, which is how Ctrl-C arrives.
-pub(crate) fn check_signals() -> swiftq::Result<()> {
-    Ok(Python::attach(|py| py.check_signals().and(signals::raise_kept()))
-        .map_err(Failure::Python)?)
-}
-
-pub(crate) fn warn(py: Python<'_>, text: &str) -> PyResult<()> {
-    let category = py.get_type::<FindingWarning>();
-    py.import("warnings")?.call_method1("warn", (text, category)).map(drop)
-}
-
+/// `callback` is given `this`, which is the Python object that holds `agent`. `source` is the
+/// environment's `swiftq._sources.Source`, if it runs in Python.
 pub(crate) fn learn(
-    this: &Bound<'_, PyAgent>,
+    this: &Bound<'_, PyAny>,
+    agent: &Lock,
+    source: Option<&Py<PyAny>>,
     steps: Option<u64>,
     callback: Option<&Bound<'_, PyAny>>,
     progress: Option<bool>,
 ) -> Result<()> {
-    let (py, agent) = (this.py(), this.get());
+    let py = this.py();
     let bar = py.import("swiftq._progress")?.call_method1("bar", (progress,))?;
     let show = |method: &str, done: u64| -> Result<()> {
         if !bar.is_none() {
@@ -45,15 +37,22 @@ pub(crate) fn learn(
         }
         Ok(())
     };
-    let mut slices =
-        Slices { agent, steps, ended: None, done: 0, stops_at_rows: callback.is_some(), held: 0 };
+    let mut slices = Slices {
+        agent,
+        source,
+        steps,
+        ended: None,
+        done: 0,
+        stops_at_rows: callback.is_some(),
+        held: 0,
+    };
     let learned = (|| -> Result<()> {
         show("start", 0)?;
         while let Some(event) = slices.next(py)? {
             py.check_signals()?;
             show("update", slices.done)?;
             if let Some(callback) = callback.filter(|_| event == Event::Row) {
-                pause(py, agent)?;
+                pause(py, agent, source)?;
                 let answer = callback.call1((this,))?;
                 if !answer.is_none() && !answer.is_truthy()? {
                     break;
@@ -62,13 +61,12 @@ pub(crate) fn learn(
         }
         Ok(())
     })();
-    learned.and(pause(py, agent)).and(show("finish", slices.done))?;
-    agent.warn_of_findings(py)
+    learned.and(pause(py, agent, source)).and(show("finish", slices.done))
 }
 
 /// Has the environment note any use of it, from now until the next slice.
-fn pause(py: Python<'_>, agent: &PyAgent) -> Result<()> {
-    let Some(source) = agent.python_source() else { return Ok(()) };
+fn pause(py: Python<'_>, agent: &Lock, source: Option<&Py<PyAny>>) -> Result<()> {
+    let Some(source) = source else { return Ok(()) };
     agent.with(py, |agent| {
         let paused = source.call_method0(py, "pause");
         // After a failure, such as a second Ctrl-C, a use might go unnoticed.
@@ -77,7 +75,8 @@ fn pause(py: Python<'_>, agent: &PyAgent) -> Result<()> {
 }
 
 struct Slices<'a> {
-    agent: &'a PyAgent,
+    agent: &'a Lock,
+    source: Option<&'a Py<PyAny>>,
     /// `None` for the rest of the budget.
     steps: Option<u64>,
     /// When the latest slice ended. The time since then counts towards `minutes`.
@@ -92,7 +91,7 @@ struct Slices<'a> {
 impl Slices<'_> {
     /// Learns up to the next event, or gives `None` at the end.
     fn next(&mut self, py: Python<'_>) -> Result<Option<Event>> {
-        let python = self.agent.python_source().map(|source| source.bind(py));
+        let python = self.source.map(|source| source.bind(py));
         self.agent.with(py, |agent| {
             if let Some(source) = python
                 && source.call_method0("resume")?.is_truthy()?

@@ -68,7 +68,7 @@ impl PyMdp {
         let q = PyArray1::from_iter(py, q).reshape([states, actions])?;
         let policy = PyArray1::from_iter(py, solution.policy.iter().map(|&action| action as i64));
         let fields = (PyArray1::from_slice(py, &solution.values), q, policy, solution.start_value);
-        Ok(py.import("swiftq")?.getattr("Solution")?.call1(fields)?)
+        Ok(py.import("swiftq._records")?.getattr("Solution")?.call1(fields)?)
     }
 }
 

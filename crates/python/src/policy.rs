@@ -11,10 +11,9 @@ use pyo3::types::{PyBytes, PyDict, PyType};
 use swiftq::{Error, Evaluation, Evaluator, Obs, Observation};
 
 use crate::convert::{self, Codec};
-use crate::error::{Result, refuse};
+use crate::error::{Result, refuse, warn};
 use crate::gym::Environment;
-use crate::learn::check_signals;
-use crate::signals::Keeping;
+use crate::signals::{Keeping, check_signals};
 
 /// An observation of more numbers than this is worth letting go of the GIL for.
 const LARGE: usize = 2048;
@@ -212,10 +211,10 @@ pub(crate) fn evaluation<'py>(
             "{capped} of the episodes had not ended after {step_cap} steps, and are scored up to \
              there. `max_steps` sets that cap."
         );
-        crate::learn::warn(py, &note)?;
+        warn(py, &note)?;
     }
     let fields = convert::plain(py, scores)?.cast_into::<PyDict>()?;
-    Ok(py.import("swiftq")?.getattr("Evaluation")?.call((), Some(&fields))?)
+    Ok(py.import("swiftq._records")?.getattr("Evaluation")?.call((), Some(&fields))?)
 }
 
 /// A frozen greedy policy: everything between a raw observation and an action.

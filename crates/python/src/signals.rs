@@ -4,6 +4,8 @@ use std::cell::Cell;
 
 use pyo3::prelude::*;
 
+use crate::error::Failure;
+
 thread_local! {
     /// Python runs handlers only on its main thread, so no other thread ever finds one here.
     static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
@@ -19,6 +21,11 @@ pub(crate) fn keep_raised(error: Bound<'_, PyAny>) {
 #[inline]
 pub(crate) fn raise_kept() -> PyResult<()> {
     RAISED.take().map_or(Ok(()), Err)
+}
+
+/// Lets Python's signal handlers run, which is how Ctrl-C arrives.
+pub(crate) fn check_signals() -> swiftq::Result<()> {
+    Ok(Python::attach(|py| py.check_signals().and(raise_kept())).map_err(Failure::Python)?)
 }
 
 /// While this exists, what the program's own handlers raise is kept.

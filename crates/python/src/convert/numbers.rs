@@ -18,13 +18,22 @@ pub(crate) fn describe(value: &Bound<'_, PyAny>) -> String {
     if let Ok(array) = value.cast::<PyUntypedArray>() {
         return format!("an array of {} with shape {:?}", array.dtype(), array.shape());
     }
-    if let Some(table) = super::tables::describe(value) {
+    if let Some(table) = describe_table(value) {
         return table;
     }
     let text = value.repr().map_or_else(|_| "an object".into(), |text| text.to_string());
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text,
+    }
+}
+
+/// A Series or a DataFrame for an error message, on one line.
+fn describe_table(value: &Bound<'_, PyAny>) -> Option<String> {
+    match super::tables::axes(value).ok()? {
+        1 => Some(format!("a Series of {}", describe(&value.call_method0("tolist").ok()?))),
+        2 => Some(format!("a DataFrame with the shape {}", value.getattr("shape").ok()?)),
+        _ => None,
     }
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Result, refuse};
 
 /// 1 for a Series, 2 for a DataFrame, and 0 for anything else.
 #[inline]
-fn axes(value: &Bound<'_, PyAny>) -> PyResult<usize> {
+pub(super) fn axes(value: &Bound<'_, PyAny>) -> PyResult<usize> {
     if value.is_instance_of::<PyDict>()
         || value.is_instance_of::<PyTuple>()
         || !value.hasattr(intern!(value.py(), "iloc"))?
@@ -16,15 +16,6 @@ fn axes(value: &Bound<'_, PyAny>) -> PyResult<usize> {
         return Ok(0);
     }
     value.getattr("ndim")?.extract()
-}
-
-/// A Series or a DataFrame for an error message, on one line.
-pub(super) fn describe(value: &Bound<'_, PyAny>) -> Option<String> {
-    match axes(value).ok()? {
-        1 => Some(format!("a Series of {}", super::describe(&value.call_method0("tolist").ok()?))),
-        2 => Some(format!("a DataFrame with the shape {}", value.getattr("shape").ok()?)),
-        _ => None,
-    }
 }
 
 /// A Series, or a DataFrame of one row, as a dict if `labelled` and else as a tuple. Anything else

@@ -51,7 +51,7 @@ impl Environment {
     pub(crate) fn from_id(py: Python<'_>, id: &str, may_import: bool) -> Result<Self> {
         let built_in: Vec<_> = builtin::list().iter().map(|(name, _)| *name).collect();
         let arguments = (id, may_import, built_in);
-        Self::from_python(py.import("swiftq._sources")?.call_method1("from_id", arguments)?)
+        Self::from_python(py.import("swiftq._ids")?.call_method1("from_id", arguments)?)
     }
 
     /// The environment that a saved file names, if it names one.

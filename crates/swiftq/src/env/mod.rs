@@ -6,12 +6,15 @@ mod lanes;
 mod mdp;
 mod observation;
 mod single;
+mod snapshot;
 mod space;
+mod step;
 
 pub use lanes::{
     AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Purpose, Request, Statistics,
 };
 pub use mdp::{Mdp, MdpDefinition, Solution, Transition};
 pub use observation::{Obs, Observation};
-pub use single::{Env, Frame, Step, from_fn};
+pub use single::{Env, from_fn};
 pub use space::{Digit, Element, Leaf, Space, legal_combinations};
+pub use step::{Frame, Step};

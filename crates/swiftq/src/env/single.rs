@@ -6,45 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Observation, Purpose, Request, Space,
+    EnvSource, EnvSpec, Frame, IntoEnvSource, LaneStep, Lanes, Observation, Purpose, Request,
+    Space, Step,
 };
 use crate::error::refuse;
 use crate::random::Stream;
 use crate::{EnvError, Error, Result, Rng};
-
-/// The result of one action.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Step {
-    /// The reward, in the environment's own units.
-    pub reward: f64,
-    /// The episode reached an end, after which nothing more can be earned.
-    pub terminated: bool,
-    /// The episode was cut short, by a time limit for example.
-    pub truncated: bool,
-}
-
-impl Step {
-    /// A step that is not truncated.
-    pub fn new(reward: f64, terminated: bool) -> Self {
-        Self { reward, terminated, truncated: false }
-    }
-
-    /// Whether the episode is over, for either reason.
-    pub fn ended(&self) -> bool {
-        self.terminated || self.truncated
-    }
-}
-
-/// A picture of an environment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Frame {
-    /// Pixels across.
-    pub width: usize,
-    /// Pixels down.
-    pub height: usize,
-    /// Red, green and blue for each pixel, row by row from the top.
-    pub rgb: Vec<u8>,
-}
 
 /// An environment. Draw all randomness from the `rng` given, and a seed repeats the whole run.
 pub trait Env: Send + 'static {

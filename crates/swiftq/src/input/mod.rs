@@ -2,6 +2,7 @@
 
 mod check;
 mod curve;
+mod images;
 mod mask;
 mod role;
 mod scaling;
@@ -10,6 +11,7 @@ mod survey;
 use std::ops::Range;
 
 pub(crate) use check::check_mask;
+pub use images::{ImageLayout, Pictures};
 pub(crate) use mask::MaskKey;
 pub(crate) use role::{PICTURE_SIDE, Role, pictures_in};
 pub(crate) use scaling::{Bend, KNOTS, Scaling};
@@ -19,7 +21,6 @@ use swiftq_nn::{Conv, Image, Inputs, Pixels};
 use crate::Result;
 use crate::env::{Digit, EnvSpec, Obs, Space};
 use crate::error::refuse;
-use crate::options::{ImageLayout, Pictures};
 
 /// The most states in a table, so that a state's number is exact in an `f32`.
 const MAX_STATES: usize = 1 << 24;

@@ -1,9 +1,9 @@
 //! What a network makes of each leaf of an observation space.
 
+use super::{ImageLayout, Pictures};
 use crate::Result;
 use crate::env::{Digit, Element, Leaf, Obs, Space};
 use crate::error::refuse;
-use crate::options::{ImageLayout, Pictures};
 
 /// An image with sides at least this long may be a picture, and any other is a board.
 pub(crate) const PICTURE_SIDE: usize = 24;

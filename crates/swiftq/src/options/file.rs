@@ -6,7 +6,7 @@ use std::path::Path;
 use toml::{Spanned, Value};
 use toml_parser::lexer::{Token, TokenKind};
 
-use super::resolve::Situation;
+use super::situation::Situation;
 use super::{Options, SCHEMA, Settings, canonical, foreign};
 use crate::env::EnvSpec;
 use crate::error::refuse;
@@ -129,7 +129,7 @@ impl Settings {
             .iter()
             .map(|name| ("env", name.as_str().into()))
             .chain([("preset", preset.into())]);
-        let options = SCHEMA.iter().filter(|option| situation.admits(option, self));
+        let options = SCHEMA.iter().filter(|option| option.scope.holds(self, &situation));
         named.chain(options.map(|option| (option.name, (option.get)(self)))).collect()
     }
 

@@ -1,6 +1,6 @@
 //! The named algorithms.
 
-use super::{Options, foreign};
+use super::foreign;
 use crate::Result;
 use crate::error::{refuse, suggestion};
 
@@ -17,11 +17,6 @@ impl Preset {
     /// What it is, in one line.
     pub fn description(&self) -> &'static str {
         self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
-    }
-
-    pub(super) fn options(&self, pixels: bool) -> Result<Options> {
-        let (general, for_pixels) = self.text.split_once("\n[pixels]").unwrap_or((self.text, ""));
-        Ok(Options::parse(general)?.merge(&Options::parse(if pixels { for_pixels } else { "" })?))
     }
 }
 

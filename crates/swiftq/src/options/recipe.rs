@@ -1,7 +1,7 @@
 //! The default recipe: broad rules from the spaces and the step budget, and nothing else.
 
-use super::resolve::Situation;
 use super::schema::Scope;
+use super::situation::Situation;
 use super::{ConvLayer, Experience, HeadKind, Model, Options, Settings, TargetNetwork};
 use crate::input::PICTURE_SIDE;
 

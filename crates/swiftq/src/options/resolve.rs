@@ -3,13 +3,13 @@
 use rand::TryRng;
 
 use super::schema::{MOST_STEPS, Scope};
+use super::situation::Situation;
 use super::{
-    ImageLayout, OptionInfo, Options, Pictures, SCHEMA, Settings, TargetNetwork, plan, presets,
-    recipe,
+    ImageLayout, Options, Pictures, Preset, SCHEMA, Settings, TargetNetwork, plan, presets, recipe,
 };
-use crate::env::{EnvSpec, Space};
+use crate::env::EnvSpec;
 use crate::error::refuse;
-use crate::input::{self, MaskKey, Role};
+use crate::input;
 use crate::{Error, Result};
 
 /// What is known of the budget when the `steps` option is not given.
@@ -21,63 +21,6 @@ pub(crate) enum Budget {
     FirstCall(u64),
     /// The run is to go on to its end.
     WholeRun,
-}
-
-/// The broad facts about an environment on which defaults may depend.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Situation {
-    /// The `[channels, height, width]` of each image.
-    pub(super) images: Vec<[usize; 3]>,
-    /// Whether any array is large enough to be a picture, and whether any is one.
-    pub(super) large_arrays: bool,
-    pub(super) pixels: bool,
-    /// Whether the observation has the key `action_mask`.
-    pub(super) mask_key: bool,
-    /// The bytes in one observation.
-    pub(super) frame_bytes: usize,
-    pub(super) atari: bool,
-    pub(super) actions: usize,
-    /// The count of observations, if it is finite.
-    pub(super) states: Option<usize>,
-    /// Whether the observation is a single Discrete.
-    pub(super) one_label: bool,
-}
-
-impl Situation {
-    pub(super) fn of(env: &EnvSpec, layout: ImageLayout, pictures: Pictures) -> Result<Self> {
-        let actions = env.action_space.actions()?;
-        env.observation_space.check(0)?;
-        let (mut images, mut large_arrays, mut pixels) = (Vec::new(), false, false);
-        for leaf in env.observation_space.leaves() {
-            if let Role::Image { shape, .. } = Role::of(&leaf, layout, pictures)? {
-                images.push(shape);
-            }
-            if Role::of(&leaf, layout, Pictures::All)?.is_large() {
-                (large_arrays, pixels) = (true, pixels || pictures.includes(&leaf));
-            }
-        }
-        let (values, bytes) = env.observation_space.lengths();
-        Ok(Self {
-            images,
-            large_arrays,
-            pixels,
-            mask_key: env.observation_space.leaves().iter().any(MaskKey::holds),
-            frame_bytes: (4 << usize::from(env.precise)) * values + bytes,
-            atari: env.atari.is_some(),
-            actions,
-            states: env.observation_space.count(),
-            one_label: matches!(env.observation_space, Space::Discrete { .. }),
-        })
-    }
-
-    /// The shorter side of the largest image, or 0.
-    pub(super) fn image_side(&self) -> usize {
-        self.images.iter().map(|shape| shape[1].min(shape[2])).max().unwrap_or(0)
-    }
-
-    pub(super) fn admits(&self, option: &OptionInfo, settings: &Settings) -> bool {
-        option.scope.holds(settings, self)
-    }
 }
 
 impl Options {
@@ -168,7 +111,7 @@ impl Options {
         let neutral = Settings::neutral();
         for option in SCHEMA {
             let value = (option.get)(&neutral);
-            if situation.admits(option, settings) || (option.get)(settings) == value {
+            if option.scope.holds(settings, situation) || (option.get)(settings) == value {
                 continue;
             }
             if self.has(option.name) {
@@ -182,63 +125,12 @@ impl Options {
         }
         Ok(())
     }
-
-    /// Whether the user gave an option whose scope passes `test`.
-    pub(super) fn touches(&self, test: impl Fn(Scope) -> bool) -> bool {
-        self.given().any(|(option, _)| test(option.scope))
-    }
 }
 
-impl Settings {
-    /// The options that may change when a run is resumed.
-    pub(crate) const CHANGEABLE: [&str; 6] =
-        ["steps", "minutes", "device", "threads", "eval_episodes", "checkpoint_seconds"];
-
-    /// Applies the options that may change when a run is resumed.
-    pub(crate) fn adjust(&mut self, changes: &Options) -> Result<()> {
-        let mut names =
-            changes.values.keys().copied().chain(changes.preset.iter().map(|_| "preset"));
-        if let Some(name) = names.find(|name| !Self::CHANGEABLE.contains(name)) {
-            refuse!(
-                "`{name}` cannot change in the middle of a run; only {} can",
-                Self::CHANGEABLE.join(", ")
-            );
-        }
-        let before = self.clone();
-        changes.apply(self)?;
-        // A new budget of either kind takes the place of the old one.
-        let mut steps = std::mem::replace(&mut self.steps, before.steps);
-        match (changes.has("steps"), changes.has("minutes")) {
-            (false, false) => return Ok(()),
-            (true, false) => self.minutes = 0.0,
-            (false, true) if self.minutes > 0.0 => steps = MOST_STEPS as u64,
-            _ => {}
-        }
-        self.extend_to = 0;
-        self.set_steps(steps);
-        Ok(())
-    }
-
-    /// Schedules keep their span, so that they never rewind and the config still repeats the run.
-    pub(crate) fn set_steps(&mut self, steps: u64) {
-        if steps != self.steps {
-            (self.schedule_steps, self.steps) = (self.span(), steps);
-        }
-    }
-
-    /// The steps after which an episode of `env` is truncated, if that is known.
-    pub(crate) fn time_limit(&self, env: &EnvSpec) -> Option<u64> {
-        Some(self.max_episode_steps).filter(|&limit| limit > 0).or(env.time_limit)
-    }
-
-    /// The steps that the run is expected to take.
-    pub(crate) fn planned_steps(&self) -> u64 {
-        if self.minutes > 0.0 { self.span() } else { self.steps }
-    }
-
-    /// The steps that the schedules span.
-    pub(crate) fn span(&self) -> u64 {
-        if self.schedule_steps > 0 { self.schedule_steps } else { self.steps }
+impl Preset {
+    fn options(&self, pixels: bool) -> Result<Options> {
+        let (general, for_pixels) = self.text.split_once("\n[pixels]").unwrap_or((self.text, ""));
+        Ok(Options::parse(general)?.merge(&Options::parse(if pixels { for_pixels } else { "" })?))
     }
 }
 

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use toml::Value;
 
 use super::Options;
-use super::resolve::Situation;
+use super::situation::Situation;
 use super::value::*;
+use crate::input::{ImageLayout, Pictures};
 
 /// The description of an option, from which flags, keywords and docs are made.
 #[derive(Debug)]

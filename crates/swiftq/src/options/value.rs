@@ -5,6 +5,8 @@ use std::fmt;
 use swiftq_nn::Conv;
 use toml::Value;
 
+use crate::input::{ImageLayout, Pictures};
+
 /// A type of option.
 pub(super) trait OptionValue: Sized {
     /// What is accepted, to follow "must be".
@@ -176,15 +178,9 @@ impl OptionValue for ConvLayer {
     }
 }
 
-/// Declares an option that is one of a few words.
-macro_rules! choices {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$help:meta])* $variant:ident = $word:literal,)* })*) => {$(
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        pub enum $name {
-            $($(#[$help])* #[serde(rename = $word)] $variant,)*
-        }
-
+/// Gives each variant of an enum the word that a user types for it.
+macro_rules! words {
+    ($name:ident: $($variant:ident = $word:literal),*) => {
         impl OptionValue for $name {
             fn expected() -> String {
                 format!("one of {}", [$($word),*].join(", "))
@@ -201,6 +197,22 @@ macro_rules! choices {
                 }
             }
         }
+    };
+}
+
+words!(ImageLayout: Auto = "auto", ChannelsFirst = "channels-first", ChannelsLast = "channels-last", Flat = "flat");
+words!(Pictures: All = "all", Bytes = "bytes", None = "none");
+
+/// Declares an option that is one of a few words.
+macro_rules! choices {
+    ($($(#[$meta:meta])* $name:ident { $($(#[$help:meta])* $variant:ident = $word:literal,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$help])* #[serde(rename = $word)] $variant,)*
+        }
+
+        words!($name: $($variant = $word),*);
     )*};
 }
 
@@ -218,28 +230,6 @@ choices! {
         Table = "table",
         /// A neural network.
         Network = "network",
-    }
-    /// How to read a Box with three axes.
-    ImageLayout {
-        /// From its shape, refusing one that could be read both ways.
-        Auto = "auto",
-        /// As channels, height, width.
-        ChannelsFirst = "channels-first",
-        /// As height, width, channels.
-        ChannelsLast = "channels-last",
-        /// As plain numbers, with no convolutions.
-        Flat = "flat",
-    }
-    /// Which arrays of 24 by 24 or more are pictures.
-    #[derive(Default)]
-    Pictures {
-        /// All of them.
-        #[default]
-        All = "all",
-        /// Those of bytes.
-        Bytes = "bytes",
-        /// None of them.
-        None = "none",
     }
     /// How the first weights are drawn.
     Init {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Status, Summary};
+use super::{Status, Summary, summary};
 use crate::command::host::{names_module, quote};
 use crate::error::refuse;
 use crate::monitor::{Evaluation, Finding, Metrics};
@@ -35,7 +35,7 @@ impl Record {
     /// The file of [`Metrics`].
     pub const METRICS: &str = "metrics.csv";
     /// The file of the [`Summary`].
-    pub const SUMMARY: &str = "summary.json";
+    pub const SUMMARY: &str = summary::FILE_NAME;
     /// The policy that scored best, if `eval_interval` asked for evaluations.
     pub const BEST_POLICY: &str = "best.safetensors";
 

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Record;
 use crate::monitor::{Evaluation, Finding};
 use crate::{Agent, Error, Protocol, Result, file_io};
 
+pub(super) const FILE_NAME: &str = "summary.json";
 /// Room for the scores of the longest evaluation that is allowed.
 const MAX_BYTES: u64 = 1 << 29;
 
@@ -98,7 +98,7 @@ impl Summary {
 
     /// The summary in a run folder. A run that is going on, or was killed, has none.
     pub(crate) fn read(dir: &Path) -> Result<Option<Self>> {
-        let path = dir.join(Record::SUMMARY);
+        let path = dir.join(FILE_NAME);
         if !path.exists() {
             return Ok(None);
         }
@@ -109,7 +109,7 @@ impl Summary {
     }
 
     pub(crate) fn write(&self, dir: &Path) -> Result<()> {
-        file_io::replace(&dir.join(Record::SUMMARY), |file| {
+        file_io::replace(&dir.join(FILE_NAME), |file| {
             serde_json::to_writer_pretty(&mut *file, self)?;
             writeln!(file)
         })

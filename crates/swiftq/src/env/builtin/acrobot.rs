@@ -6,8 +6,8 @@ use std::f64::consts::{PI, TAU};
 use rand::RngExt;
 
 use super::canvas::{BLUE, Canvas, GOLD, GREEN, INK, PAPER};
-use super::{pick, snapshot};
-use crate::env::Frame;
+use super::pick;
+use crate::env::{Frame, snapshot};
 use crate::{Env, EnvError, Observation, Rng, Space, Step};
 
 const GRAVITY: f64 = 9.8;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::grid::{Rules, Terrain};
-use super::{Cell, Grid, snapshot};
-use crate::env::Frame;
+use super::{Cell, Grid};
+use crate::env::{Frame, snapshot};
 use crate::error::refuse;
 use crate::{Env, EnvError, Observation, Result, Rng, Space, Step};
 

@@ -3,8 +3,8 @@
 use rand::RngExt;
 
 use super::canvas::{BLUE, Canvas, GOLD, INK, PAPER, RED, STONE};
-use super::{pick, snapshot};
-use crate::env::Frame;
+use super::pick;
+use crate::env::{Frame, snapshot};
 use crate::{Env, EnvError, Observation, Rng, Space, Step};
 
 const GRAVITY: f64 = 9.8;

@@ -6,8 +6,8 @@ use rand::RngExt;
 
 use super::Direction::{self, Down, Left, Right, Up};
 use super::canvas::{BLUE, Canvas, GREEN, INK, PAPER, RED, STONE};
-use super::{Board, pick, snapshot};
-use crate::env::{EnvSpec, Frame, Mdp, MdpDefinition, Transition};
+use super::pick;
+use crate::env::{EnvSpec, Frame, Mdp, MdpDefinition, Transition, snapshot};
 use crate::{Env, EnvError, Observation, Result, Rng, Space, Step};
 
 /// What a grid's cell holds.
@@ -52,13 +52,13 @@ impl Rules {
         mask_edges: false,
         planes: true,
     };
-    const THREE_BY_THREE: Self = Self {
+    pub(super) const THREE_BY_THREE: Self = Self {
         directions: [Up, Down, Right, Left],
         mask_edges: true,
         planes: false,
         ..Self::GRIDWORLD
     };
-    const CLIFF: Self = Self {
+    pub(super) const CLIFF: Self = Self {
         directions: [Up, Right, Down, Left],
         goal_reward: -1.0,
         pit_reward: -100.0,
@@ -88,31 +88,6 @@ pub struct Grid {
 impl Grid {
     pub(super) fn new(terrain: Terrain) -> Self {
         Self { player: terrain.starts[0], terrain: Arc::new(terrain) }
-    }
-
-    /// `grid3x3`, `gridworld`, `gridworld-player` or `cliff`.
-    pub fn named(name: &str) -> Option<Self> {
-        let open = |rows: usize, columns: usize, start: usize, rules: Rules| {
-            let mut cells = vec![Cell::Floor; rows * columns];
-            cells[rows * columns - 1] = Cell::Goal;
-            Terrain { columns, cells, starts: vec![start], rules, map: None }
-        };
-        Some(Self::new(match name {
-            "grid3x3" => open(3, 3, 0, Rules::THREE_BY_THREE),
-            "gridworld" => Board::new(1, 10, 5, 15).ok()?.terrain(),
-            "gridworld-player" => {
-                let mut terrain = Board::new(0, 10, 5, 6).ok()?.terrain();
-                terrain.starts =
-                    (0..16).filter(|&cell| terrain.cells[cell] == Cell::Floor).collect();
-                terrain
-            }
-            "cliff" => {
-                let mut terrain = open(4, 12, 36, Rules::CLIFF);
-                terrain.cells[37..47].fill(Cell::Cliff);
-                terrain
-            }
-            _ => return None,
-        }))
     }
 
     /// The grid that a description stands for, if it is a text map or one of [`named`](Self::named).

@@ -9,7 +9,7 @@ mod direction;
 mod grid;
 mod map;
 mod mountain_car;
-pub(super) mod snapshot;
+mod named;
 
 use std::path::Path;
 use std::sync::Arc;

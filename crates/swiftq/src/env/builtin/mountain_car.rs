@@ -3,8 +3,8 @@
 use rand::RngExt;
 
 use super::canvas::{BLUE, Canvas, GREEN, INK, PAPER, STONE};
-use super::{pick, snapshot};
-use crate::env::Frame;
+use super::pick;
+use crate::env::{Frame, snapshot};
 use crate::{Env, EnvError, Observation, Rng, Space, Step};
 
 const ENGINE: f64 = 0.001;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Dynamics, Mdp, Successor};
+use super::Mdp;
+use super::dynamics::{Dynamics, Successor};
 use crate::error::refuse;
 use crate::{Error, Result, Space};
 

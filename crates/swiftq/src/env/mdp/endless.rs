@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::solve::Choices;
+use super::choices::Choices;
 use crate::Result;
 use crate::error::refuse;
 

@@ -1,6 +1,8 @@
 //! Finite Markov decision processes, which can be both played and solved exactly.
 
+mod choices;
 mod definition;
+mod dynamics;
 mod endless;
 mod solve;
 
@@ -11,7 +13,8 @@ use rand_distr::{Distribution, StandardNormal};
 pub use definition::{MdpDefinition, Transition};
 pub use solve::Solution;
 
-use super::builtin::snapshot;
+use self::dynamics::Dynamics;
+use super::snapshot;
 use crate::random::draw;
 use crate::{Env, EnvError, Observation, Rng, Space, Step};
 
@@ -37,51 +40,6 @@ use crate::{Env, EnvError, Observation, Rng, Space, Step};
 pub struct Mdp {
     dynamics: Arc<Dynamics>,
     state: usize,
-}
-
-#[derive(Debug)]
-struct Dynamics {
-    states: usize,
-    actions: usize,
-    /// Where the outcomes of each pair of a state and an action begin, then the end of the last.
-    offsets: Vec<u32>,
-    successors: Vec<Successor>,
-    /// Each starting state, with its probability.
-    start: Vec<(usize, f64)>,
-    /// The running total of those probabilities.
-    start_totals: Vec<f64>,
-    masked: bool,
-    gamma: f64,
-    time_limit: Option<u64>,
-    action_names: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Successor {
-    next_state: u32,
-    terminated: bool,
-    probability: f64,
-    reward: f64,
-    reward_noise: f64,
-}
-
-impl Dynamics {
-    fn successors(&self, state: usize, action: usize) -> &[Successor] {
-        let pair = state * self.actions + action;
-        &self.successors[self.offsets[pair] as usize..self.offsets[pair + 1] as usize]
-    }
-
-    fn is_legal(&self, state: usize, action: usize) -> bool {
-        action < self.actions && !self.successors(state, action).is_empty()
-    }
-
-    fn legal_actions(&self, state: usize) -> impl Iterator<Item = usize> {
-        (0..self.actions).filter(move |&action| self.is_legal(state, action))
-    }
-
-    fn has_actions(&self, state: usize) -> bool {
-        self.offsets[state * self.actions] < self.offsets[(state + 1) * self.actions]
-    }
 }
 
 impl Mdp {

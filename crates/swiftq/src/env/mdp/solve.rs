@@ -1,14 +1,12 @@
 //! Value iteration, and the exact worth of a policy.
 
-use super::{Dynamics, Mdp, endless};
+use super::choices::Choices;
+use super::{Mdp, endless};
 use crate::Result;
 use crate::error::refuse;
 
 /// A value has settled once a sweep changes it by less than this share of its size.
 const SETTLED: f64 = 1e-14;
-/// The most passes over the states, and the most states and transitions visited in all of them.
-const MAX_SWEEPS: u64 = 10_000_000;
-const MAX_VISITS: u64 = 100_000_000_000;
 
 /// The exact values of an [`Mdp`]. They ignore its time limit, as Q-learning does.
 #[derive(Clone, Debug)]
@@ -68,80 +66,7 @@ impl Mdp {
     }
 }
 
-impl Dynamics {
-    /// `Q(s,a) = sum of p * (r + gamma * V(s'))`, where `V` is 0 past an episode's end.
-    pub(super) fn backup(&self, state: usize, action: usize, values: &[f64], gamma: f64) -> f64 {
-        self.successors(state, action).iter().fold(0.0, |sum, successor| {
-            let later =
-                if successor.terminated { 0.0 } else { values[successor.next_state as usize] };
-            sum + successor.probability * (successor.reward + gamma * later)
-        })
-    }
-
-    /// The size of the least reward: the scale on which to judge a value near 0.
-    pub(super) fn least_reward(&self) -> f64 {
-        let sizes = self.successors.iter().map(|successor| successor.reward.abs());
-        sizes.filter(|&size| size > 0.0).reduce(f64::min).unwrap_or(1.0)
-    }
-
-    /// Where every step costs, values that start at 0 sink by one step's cost a sweep, while low
-    /// ones are lifted along a whole path at once. Any guess then leads to the same answer.
-    fn first_guess(&self) -> Vec<f64> {
-        let costs = self.successors.iter().filter(|one| !one.terminated).map(|one| -one.reward);
-        let steps = (self.states as f64).min(1.0 / (1.0 - self.gamma));
-        let all_cost = costs.clone().all(|cost| cost > 0.0);
-        vec![if all_cost { -steps * costs.fold(0.0, f64::max) } else { 0.0 }; self.states]
-    }
-
-    fn at_start(&self, values: &[f64]) -> f64 {
-        self.start.iter().map(|&(state, probability)| probability * values[state]).sum()
-    }
-
-    fn max_sweeps(&self) -> u64 {
-        MAX_SWEEPS.min(MAX_VISITS / (self.offsets.len() + self.successors.len()) as u64)
-    }
-}
-
-/// The actions open in each state: every legal one, or a policy's alone.
-#[derive(Clone, Copy)]
-pub(super) struct Choices<'a> {
-    pub(super) dynamics: &'a Dynamics,
-    policy: Option<&'a [usize]>,
-}
-
-impl<'a> Choices<'a> {
-    fn following(dynamics: &'a Dynamics, policy: &'a [usize]) -> Result<Self> {
-        if policy.len() != dynamics.states {
-            refuse!(
-                "the policy has {} actions, but needs one for each of {} states",
-                policy.len(),
-                dynamics.states
-            );
-        }
-        for (state, &action) in policy.iter().enumerate() {
-            if dynamics.has_actions(state) && !dynamics.is_legal(state, action) {
-                refuse!("the policy takes action {action} in state {state}, where it is not legal");
-            }
-        }
-        Ok(Self { dynamics, policy: Some(policy) })
-    }
-
-    pub(super) fn open(self, state: usize) -> impl Iterator<Item = usize> {
-        let range = match self.policy {
-            Some(policy) => policy[state]..policy[state].saturating_add(1),
-            None => 0..self.dynamics.actions,
-        };
-        range.filter(move |&action| self.dynamics.is_legal(state, action))
-    }
-
-    /// The first best action, and its value.
-    fn best(self, state: usize, values: &[f64], gamma: f64) -> (usize, f64) {
-        let valued = |action| (action, self.dynamics.backup(state, action, values, gamma));
-        let better =
-            |best: (usize, f64), next: (usize, f64)| if next.1 > best.1 { next } else { best };
-        self.open(state).map(valued).reduce(better).unwrap_or((0, 0.0))
-    }
-
+impl Choices<'_> {
     /// Applies `V(s) = max Q(s,.)` in place until nothing changes.
     fn settle(self) -> Result<Vec<f64>> {
         let dynamics = self.dynamics;

@@ -9,8 +9,8 @@ use std::array::from_fn;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, pick, snapshot};
-use crate::env::Frame;
+use super::{Direction, pick};
+use crate::env::{Frame, snapshot};
 use crate::{Env, EnvError, Observation, Rng, Space, Step};
 
 /// It wraps round at the edges, and has no dead ends.

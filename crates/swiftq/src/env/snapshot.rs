@@ -1,18 +1,18 @@
-//! The saved state of a built-in environment.
+//! The saved state of a built-in environment or an MDP.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::EnvError;
 
-pub(in crate::env) fn encode(state: &impl Serialize) -> Option<Vec<u8>> {
+pub(super) fn encode(state: &impl Serialize) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     ciborium::into_writer(state, &mut bytes).ok()?;
     Some(bytes)
 }
 
 /// Reads a state, and accepts it only if play can go on from it.
-pub(in crate::env) fn decode<T: DeserializeOwned>(
+pub(super) fn decode<T: DeserializeOwned>(
     mut bytes: &[u8],
     possible: impl FnOnce(&T) -> bool,
 ) -> Result<T, EnvError> {
