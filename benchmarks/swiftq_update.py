@@ -28,9 +28,9 @@ def architecture(learner: Learner) -> str:
         {
             "images": [image] if convs else [],
             "features": 0 if convs else learner.observation_shape[0],
-            "hidden": learner.hidden,
-            "outputs": [learner.actions],
-            "layer_norm": False,
+            "hidden": learner.dense_sizes[1:-1],
+            "outputs": [1] * learner.dueling + [learner.actions],
+            "layer_norm": learner.layer_norm,
             "noisy": False,
             "shared_output_bias": False,
         }
@@ -50,6 +50,8 @@ def main() -> None:
     parser = harness.argument_parser(__doc__, LEARNERS)
     parser.add_argument("--batch", type=harness.positive_int, help="default: the workload's")
     parser.add_argument("--frames", type=Path, help="for atari: raw frames, in place of noise")
+    parser.add_argument("--f32", action="store_true", help="never multiply in bfloat16")
+    parser.add_argument("--seconds", type=float, default=harness.MEASURE_SECONDS)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--avx2", action="store_true", help="build without AVX-512")
     parser.add_argument("--program", type=Path, help="time_update, if it is built already")
@@ -61,9 +63,13 @@ def main() -> None:
         "threads": args.threads,
         "max-grad-norm": learner.max_grad_norm,
         "frames": args.frames,
+        "tau": learner.tau,
+        "seconds": args.seconds,
     }
     flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
-    subprocess.run([program, architecture(learner), *flags, *["--gpu"] * args.gpu], check=True)
+    switches = {"--gpu": args.gpu, "--f32": args.f32, "--double": learner.double}
+    flags += [name for name, on in switches.items() if on]
+    subprocess.run([program, architecture(learner), *flags], check=True)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,9 @@ FINITE = spaces.Tuple(
     (spaces.Discrete(3, start=4), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2))
 )
 MIXED = spaces.Dict(a=box(2, 2), b=image(30, 26, 3), c=FINITE, d=box(2, 6, 6), e=image(5))
+LABELS = spaces.Dict(
+    a=spaces.Discrete(1000, start=-7), b=box(2), c=spaces.MultiDiscrete([3, 400]), d=FINITE
+)
 
 CASES = {
     "table": (FINITE, THREE, True, {"preset": "tabular-double"}),
@@ -69,6 +72,8 @@ CASES = {
     "quantile": (box(4), THREE, True, {"head": "quantile", "atoms": 8}),
     "mixed": (MIXED, THREE, True, {"frame_stack": 1}),
     "mixed and stacked": (MIXED, THREE, False, {"frame_stack": 2, "convs": ["5x3/2p1", "3x2/1"]}),
+    "labels": (LABELS, THREE, False, {"frame_stack": 2}),
+    "one label": (spaces.Discrete(50_000), THREE, True, {}),
     "board": (box(7, 7, 3, low=0, high=1, dtype=bool), THREE, False, {}),
     "nature": (image(84, 84), THREE, False, {"preset": "nature-double", "learning_starts": 290}),
 }

@@ -9,7 +9,9 @@ use std::time::Instant;
 use clap::Parser;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
-use swiftq_nn::{Architecture, Batch, Graph, Init, Inputs, Learner, Optimizer, Outputs, Training};
+use swiftq_nn::{
+    Architecture, Batch, Graph, Init, Inputs, Learner, Optimizer, Outputs, Precision, Training,
+};
 
 const FRAME: usize = 84 * 84;
 const RATE: f32 = 1e-4;
@@ -28,6 +30,17 @@ struct Arguments {
     /// A file of consecutive raw 84x84 frames, to use instead of noise
     #[arg(long)]
     frames: Option<PathBuf>,
+    /// Multiply in f32 only
+    #[arg(long)]
+    f32: bool,
+    /// Choose the next action by the online network
+    #[arg(long)]
+    double: bool,
+    /// Blend the target network by this after each update
+    #[arg(long)]
+    tau: Option<f32>,
+    #[arg(long, default_value_t = 5.0)]
+    seconds: f64,
     #[cfg(feature = "gpu")]
     #[arg(long)]
     gpu: bool,
@@ -37,6 +50,8 @@ struct Arguments {
 struct Transitions {
     floats: [Vec<f32>; 2],
     bytes: [Vec<u8>; 2],
+    /// Whether a row of output is a value and then advantages.
+    dueling: bool,
     actions: Vec<usize>,
     rewards: Vec<f32>,
 }
@@ -55,26 +70,55 @@ impl Transitions {
                 starts.iter().flat_map(|start| stack(start + later)).copied().collect()
             })
         };
-        let actions = (0..rows).map(|_| rng.random_range(0..graph.output_width())).collect();
-        Self { floats, bytes, actions, rewards: (0..rows).map(|_| rng.random()).collect() }
+        let dueling = graph.outputs().len() == 2;
+        let actions = (0..rows)
+            .map(|_| rng.random_range(usize::from(dueling)..graph.output_width()))
+            .collect();
+        Self { floats, bytes, dueling, actions, rewards: (0..rows).map(|_| rng.random()).collect() }
     }
 
     fn inputs(&self, later: usize) -> Inputs<'_> {
-        Inputs { rows: self.actions.len(), floats: &self.floats[later], bytes: &self.bytes[later] }
+        Inputs {
+            rows: self.actions.len(),
+            floats: &self.floats[later],
+            bytes: &self.bytes[later],
+            codes: &[],
+        }
     }
 
-    fn batch(&self) -> Batch<'_> {
-        Batch { learned: self.inputs(0), online: None, target: Some(self.inputs(1)) }
+    fn batch(&self, double: bool) -> Batch<'_> {
+        Batch {
+            learned: self.inputs(0),
+            online: double.then(|| self.inputs(1)),
+            target: Some(self.inputs(1)),
+        }
     }
 
     fn huber(&self, outputs: Outputs, gradient: &mut [f32]) -> bool {
-        let rows = self.actions.len();
+        let (rows, first) = (self.actions.len(), usize::from(self.dueling));
         let width = gradient.len() / rows;
-        for (row, next) in outputs.target.chunks(width).enumerate() {
-            let best = next.iter().copied().fold(f32::MIN, f32::max);
-            let taken = row * width + self.actions[row];
-            let error = outputs.learned[taken] - (self.rewards[row] + DISCOUNT * best);
-            gradient[taken] = error.clamp(-1.0, 1.0) / rows as f32;
+        let value = |row: &[f32], action: usize| match self.dueling {
+            true => row[0] + row[action] - row[1..].iter().sum::<f32>() / (width - 1) as f32,
+            false => row[action],
+        };
+        for (i, gradient) in gradient.chunks_exact_mut(width).enumerate() {
+            let [now, next] =
+                [outputs.learned, outputs.target].map(|all| &all[i * width..][..width]);
+            let choosing = outputs.online.get(i * width..(i + 1) * width).unwrap_or(next);
+            let top = choosing[first..].iter().copied().fold(f32::MIN, f32::max);
+            let best = match outputs.online.is_empty() && !self.dueling {
+                true => top,
+                false => {
+                    value(next, choosing.iter().rposition(|&output| output == top).unwrap_or(first))
+                }
+            };
+            let error = value(now, self.actions[i]) - (self.rewards[i] + DISCOUNT * best);
+            let slope = error.clamp(-1.0, 1.0) / rows as f32;
+            if self.dueling {
+                gradient.fill(-slope / (width - 1) as f32);
+                gradient[0] = slope;
+            }
+            gradient[self.actions[i]] += slope;
         }
         true
     }
@@ -117,9 +161,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let (frames, rng) = (frames.unwrap_or_default(), &mut Rng::seed_from_u64(0));
     let parameters = graph.initialise(Init::FanIn, rng);
-    let Arguments { max_grad_norm, threads, .. } = arguments;
+    let Arguments { max_grad_norm, threads, double, tau, seconds, .. } = arguments;
     let optimizer = Optimizer::Adam { epsilon: 1e-8 };
-    let training = Training { optimizer, max_grad_norm, target: true, noise_seed: 0, threads };
+    let precision = if arguments.f32 { Precision::F32 } else { Precision::Auto };
+    let training =
+        Training { max_grad_norm, target: true, precision, threads, ..Training::new(optimizer) };
     let [batches, singles]: [Vec<_>; 2] = [(32, arguments.batch), (256, 1)].map(|(count, rows)| {
         (0..count).map(|_| Transitions::draw(&graph, rows.into(), &frames, rng)).collect()
     });
@@ -128,25 +174,27 @@ fn main() -> Result<(), Box<dyn Error>> {
     #[cfg(feature = "gpu")]
     if arguments.gpu {
         let mut learner = swiftq_gpu::Learner::new(&graph, training, &parameters)?;
-        let update = time(2.0, &batches, |sample| {
+        let update = time(seconds, &batches, |sample| {
             let norm =
-                learner.fit(sample.batch(), RATE, &mut |out, slope| sample.huber(out, slope));
+                learner.fit(sample.batch(double), RATE, &mut |out, slope| sample.huber(out, slope));
             norm.expect("the GPU failed").expect("the network diverged");
         });
         let forward = time(0.25, &singles, |sample| {
-            learner.predict(sample.inputs(0), &mut out).expect("the GPU failed");
+            learner.predict(sample.inputs(0), 0, &mut out).expect("the GPU failed");
         });
         let software = if learner.adapter().software { ", a software adapter" } else { "" };
         report(&format!("{}{software}", learner.adapter().name), update, forward);
         return Ok(());
     }
     let mut learner = Learner::new(&graph, training, &parameters);
-    let update = time(2.0, &batches, |sample| {
-        let norm = learner.fit(sample.batch(), RATE, &mut |out, slope| sample.huber(out, slope));
+    let update = time(seconds, &batches, |sample| {
+        let norm =
+            learner.fit(sample.batch(double), RATE, &mut |out, slope| sample.huber(out, slope));
         norm.expect("the network diverged");
+        tau.into_iter().for_each(|tau| learner.blend_target(tau));
     });
     let forward =
-        time(0.25, &singles, |sample| learner.predict(sample.inputs(0), black_box(&mut out)));
+        time(0.25, &singles, |sample| learner.predict(sample.inputs(0), 0, black_box(&mut out)));
     report("CPU", update, forward);
     Ok(())
 }

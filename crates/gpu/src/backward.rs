@@ -48,6 +48,9 @@ impl PassBuilder<'_> {
                 dispatches.push(self.input_gradient(layer, &deltas, accumulate)?);
             }
         }
+        if let Some((view, _)) = self.layout.table {
+            dispatches.push(self.embed_gradient(view, &gradient)?);
+        }
         dispatches.push(self.gather(&splits, &gradient)?);
         dispatches.push(self.state.step(self.layout, &gradient));
         Ok(dispatches)
@@ -131,7 +134,10 @@ impl PassBuilder<'_> {
             ]
             .map(|quad| quad.map(|field| field as u32))
         };
-        let table: Vec<_> = self.layout.layers.iter().zip(splits).map(describe).collect();
+        // An embedding's table comes first, and its gradient is complete already.
+        let embedding = [[0, self.layout.table_quads() as u32, 1, 1], [0; 4]];
+        let layers = self.layout.layers.iter().zip(splits).map(describe);
+        let table: Vec<_> = [embedding].into_iter().chain(layers).collect();
         let layers = self.gpu.buffer("layers", 2 * table.len(), BufferUsages::COPY_DST)?;
         self.gpu.queue.write_buffer(&layers, 0, bytemuck::cast_slice(&table));
 

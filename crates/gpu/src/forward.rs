@@ -15,6 +15,9 @@ impl PassBuilder<'_> {
         for input in &self.layout.inputs {
             dispatches.push(self.unpack(input, upload)?);
         }
+        if let Some((view, _)) = self.layout.table {
+            dispatches.push(self.embed(view, upload)?);
+        }
         for layer in &self.layout.layers {
             dispatches.push(self.product(layer)?);
             if layer.tensors.norm.is_some() {
@@ -34,6 +37,7 @@ impl PassBuilder<'_> {
             .constant("BYTES", input.pixels != Pixels::Floats)
             .constant("SCALE", if let Pixels::Bytes(scale) = input.pixels { scale } else { 1.0 })
             .constant("ROW_FLOATS", self.layout.row_floats)
+            .constant("ROW_CODES", self.layout.row_codes)
             .constant("ROW_BYTES", self.layout.row_bytes)
             .binds("upload", "u32", upload, true)
             .writes("outputs", &self.array(Contents::Values, input.view)?)
@@ -59,11 +63,13 @@ impl PassBuilder<'_> {
             .reads("inputs", &self.array(Contents::Values, layer.input)?)
             .writes("outputs", &outputs)
             .code(shader!("forward"));
+        let is_noisy = layer.tensors.sigma.is_some();
         let (area, width) = (layer.output.area(), layer.output.quads);
         let shape = [(self.capacity.total * area).div_ceil(4), width, layer.taps()];
         Ok(Tiling::choose(ProductKind::Forward, shape).dispatch(shader, width, move |rows| {
             let target = rows.total - rows.online;
-            [(rows.online.max(target) * area).div_ceil(4), if target == 0 { 1 } else { 2 }]
+            let parts = 1 + usize::from(is_noisy) + usize::from(target > 0);
+            [(rows.online.max(target) * area).div_ceil(4), parts]
         }))
     }
 

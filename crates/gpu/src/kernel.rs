@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytemuck::{Pod, Zeroable};
-use swiftq_nn::OptimizerStep;
+use swiftq_nn::{OptimizerStep, Sweep, TableStep};
 use wgpu::Buffer;
 
 use crate::Error;
@@ -159,14 +159,42 @@ pub(crate) struct Call {
     pub epsilon: f32,
     pub adaptive: u32,
     pub max_norm: f32,
+    pub swept: [u32; 2],
+    pub sweep_factor: f32,
+    pub table_rate: f32,
+    pub table_share: f32,
+    pub table_epsilon: f32,
 }
 
 impl Call {
     pub fn for_step(step: OptimizerStep, max_norm: Option<f32>) -> Self {
         let OptimizerStep { rate, first_decay, second_decay, root_scale, epsilon, .. } = step;
         let (adaptive, max_norm) = (step.adaptive.into(), max_norm.unwrap_or(f32::MAX));
-        let rows = [0; 3];
-        Self { rows, rate, first_decay, second_decay, root_scale, epsilon, adaptive, max_norm }
+        Self {
+            rate,
+            first_decay,
+            second_decay,
+            root_scale,
+            epsilon,
+            adaptive,
+            max_norm,
+            ..Self::default()
+        }
+    }
+
+    /// Adds the sweep of a table that has `quads` in each row.
+    pub fn sweeping(self, Sweep { rows, factor }: Sweep, quads: usize) -> Self {
+        Self {
+            swept: [rows.start, rows.end].map(|row| (row * quads) as u32),
+            sweep_factor: factor,
+            ..self
+        }
+    }
+
+    pub fn with_table(self, TableStep { sweep, step }: TableStep, quads: usize) -> Self {
+        let (table_rate, table_share, table_epsilon) =
+            (step.rate, step.second_decay[1], step.epsilon);
+        Self { table_rate, table_share, table_epsilon, ..self }.sweeping(sweep, quads)
     }
 }
 

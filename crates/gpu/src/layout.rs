@@ -106,16 +106,20 @@ pub(crate) struct DeviceLayout {
     /// The array of the network's outputs.
     pub output_array: usize,
     pub inputs: Vec<Input>,
+    /// Where the embedding goes, and its table, whose rows come first among the parameters.
+    pub table: Option<(View, Tensor)>,
     pub layers: Vec<DeviceLayer>,
     /// Floats in a row of input.
     pub row_floats: usize,
     /// Bytes in a row of input.
     pub row_bytes: usize,
+    /// Codes in a row of input.
+    pub row_codes: usize,
     /// Quads of parameters, noise scales aside.
     pub means: usize,
     /// Quads from a noisy weight to its scale.
     pub sigma_shift: usize,
-    /// Quads of noise factors for one copy of the weights.
+    /// Quads of noise factors for one pass.
     pub factors: usize,
     /// Where each output lies in a row of its array, in floats.
     pub outputs: Vec<usize>,
@@ -127,6 +131,15 @@ impl DeviceLayout {
         self.means + self.sigma_shift
     }
 
+    /// The rows of the table, and the quads in each.
+    pub fn table_shape(&self) -> [usize; 2] {
+        self.table.as_ref().map_or([0; 2], |(view, table)| [table.shape[0], view.quads])
+    }
+
+    pub fn table_quads(&self) -> usize {
+        self.table_shape().iter().product()
+    }
+
     /// Quads in a row of output.
     pub fn output_quads(&self) -> usize {
         self.arrays[self.output_array]
@@ -134,6 +147,9 @@ impl DeviceLayout {
 
     /// Calls `visit` with each parameter's index in the canonical buffer and on the device.
     pub fn for_each_parameter(&self, mut visit: impl FnMut(usize, usize)) {
+        if let Some((view, Tensor { shape, range, .. })) = &self.table {
+            range.clone().for_each(|i| visit(i, 4 * view.quads * (i / shape[1]) + i % shape[1]));
+        }
         for layer in &self.layers {
             let mut place = |tensor: &Tensor, rows: &[usize], shift: usize| {
                 let units = tensor.range.clone().step_by(rows.len()).zip(layer.columns());
@@ -158,7 +174,7 @@ impl DeviceLayout {
         }
     }
 
-    /// Spreads the canonical noise factors of one copy of the weights over zeroed `out`.
+    /// Spreads the canonical noise factors of one pass over zeroed `out`.
     pub fn place_noise(&self, mut factors: impl Iterator<Item = f32>, out: &mut [f32]) {
         for layer in self.layers.iter().filter(|layer| layer.tensors.sigma.is_some()) {
             let (out, bias_row) = (&mut out[4 * layer.noise_start..], 4 * layer.taps());

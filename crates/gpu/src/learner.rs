@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use swiftq_nn::{Batch, Graph, Inputs, Loss, Op, Outputs, Part, Pixels, Training, noise};
+use swiftq_nn::{Batch, Draw, Graph, Inputs, Loss, Op, Outputs, Part, Pixels, Training, noise};
 
 use crate::device::{Gpu, QUAD};
 use crate::kernel::{Call, Kernel, Pipelines, RowEnds, encode};
@@ -28,8 +28,6 @@ pub struct Learner {
     prepared: HashMap<Capacity, Passes>,
     blend: Kernel,
     updates: u64,
-    /// The count of updates for which the noise on the device was drawn.
-    noise_drawn: Option<u64>,
     outputs: Vec<f32>,
     deltas: Vec<f32>,
     padded_deltas: Vec<f32>,
@@ -57,7 +55,6 @@ impl Learner {
             pipelines,
             prepared: HashMap::new(),
             updates: 0,
-            noise_drawn: None,
             outputs: Vec::new(),
             deltas: Vec::new(),
             padded_deltas: Vec::new(),
@@ -75,21 +72,29 @@ impl Learner {
         &self.gpu.adapter
     }
 
-    /// Evaluates any number of rows through the online weights, with the current noise.
-    pub fn predict(&mut self, inputs: Inputs, out: &mut [f32]) -> Result<(), Error> {
+    /// Evaluates any number of rows through the online weights. In a noisy network, the rows have
+    /// the [draws](Draw::Action) from `draw` on, and so go to the device one at a time.
+    pub fn predict(&mut self, inputs: Inputs, draw: u64, out: &mut [f32]) -> Result<(), Error> {
         self.check_inputs(inputs)?;
         let width = self.layout.outputs.len();
         expect_length("outputs", out.len(), inputs.rows.saturating_mul(width))?;
-        let DeviceLayout { row_floats, row_bytes, .. } = self.layout;
+        let DeviceLayout { row_floats, row_bytes, row_codes, .. } = self.layout;
         let widest = self.layout.arrays.iter().fold(1, |widest, &quads| widest.max(quads));
-        let piece = 1 << (PIECE_BYTES / (widest * QUAD)).clamp(1, PIECE_ROWS).ilog2();
+        let most = if self.layout.factors > 0 { 1 } else { PIECE_ROWS };
+        let piece = 1 << (PIECE_BYTES / (widest * QUAD)).clamp(1, most).ilog2();
         for (first, out) in (0..).step_by(piece).zip(out.chunks_mut(piece * width)) {
             let rows = out.len() / width;
             let floats = &inputs.floats[first * row_floats..][..rows * row_floats];
             let bytes = &inputs.bytes[first * row_bytes..][..rows * row_bytes];
+            let codes = &inputs.codes[first * row_codes..][..rows * row_codes];
+            self.draw_noise(1, [Draw::Action(draw + first as u64)]);
             let ends = RowEnds { learned: 0, online: rows, total: rows };
             self.with_passes(ends, |learner, passes| {
-                learner.start_forward(passes, ends, &[Some(Inputs { rows, floats, bytes })])?;
+                learner.start_forward(
+                    passes,
+                    ends,
+                    &[Some(Inputs { rows, floats, bytes, codes })],
+                )?;
                 learner.finish_forward(passes, ends)
             })?;
             out.copy_from_slice(&self.outputs);
@@ -116,10 +121,14 @@ impl Learner {
             self.state.place(&self.layout, Part::Target)?;
         }
         let rows = RowEnds { learned, online: learned + online, total: learned + online + target };
+        self.draw_noise(0, [0, 1, 2].map(|pass| Draw::Pass(pass, self.updates)));
         self.with_passes(rows, |learner, passes| {
             learner.start_forward(passes, rows, &batches)?;
-            let Training { optimizer, max_grad_norm, .. } = learner.state.training;
-            let call = Call::for_step(optimizer.step(rate, learner.updates), max_grad_norm);
+            let (training, updates) = (learner.state.training, learner.updates);
+            let [table_rows, quads] = learner.layout.table_shape();
+            let call =
+                Call::for_step(training.optimizer.step(rate, updates), training.max_grad_norm)
+                    .with_table(training.table_step(table_rows, rate, updates), quads);
             let backward = encode(&learner.gpu, &passes.backward, rows, call);
             learner.finish_forward(passes, rows)?;
             if !learner.apply_loss(rows, loss) {
@@ -137,7 +146,9 @@ impl Learner {
     pub fn blend_target(&mut self, tau: f32) -> Result<(), Error> {
         self.state.place(&self.layout, Part::Target)?;
         let kernels = std::slice::from_ref(&self.blend);
-        let call = Call { rate: tau, ..Call::default() };
+        let [rows, quads] = self.layout.table_shape();
+        let sweep = self.state.training.table_blend(rows, tau, self.updates);
+        let call = Call { rate: tau, ..Call::default() }.sweeping(sweep, quads);
         self.gpu.submit(encode(&self.gpu, kernels, RowEnds::default(), call), &[])
     }
 
@@ -164,7 +175,13 @@ impl Learner {
         self.updates = updates;
     }
 
-    fn check_inputs(&self, Inputs { rows, floats, bytes }: Inputs) -> Result<(), Error> {
+    fn check_inputs(&self, Inputs { rows, floats, bytes, codes }: Inputs) -> Result<(), Error> {
+        if let Some(code) =
+            codes.iter().find(|&&code| code as usize >= self.layout.table_shape()[0])
+        {
+            return Err(Error::Invalid(format!("the network's table has no row {code}")));
+        }
+        expect_length("input codes", codes.len(), rows.saturating_mul(self.layout.row_codes))?;
         expect_length("input floats", floats.len(), rows.saturating_mul(self.layout.row_floats))?;
         expect_length("input bytes", bytes.len(), rows.saturating_mul(self.layout.row_bytes))
     }
@@ -194,9 +211,11 @@ impl Learner {
         rows: RowEnds,
         batches: &[Option<Inputs>],
     ) -> Result<(), Error> {
-        self.draw_noise();
         let floats = batches.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.floats));
-        passes.upload.write(floats.chain(batches.iter().flatten().map(|inputs| inputs.bytes)))?;
+        let codes = batches.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.codes));
+        passes.upload.write(
+            floats.chain(codes).chain(batches.iter().flatten().map(|inputs| inputs.bytes)),
+        )?;
         let record = || encode(&self.gpu, &passes.forward, rows, Call::default());
         let recorded = passes.recorded.take().filter(|(recorded, _)| *recorded == rows);
         let commands = recorded.map_or_else(record, |(_, commands)| commands);
@@ -236,19 +255,19 @@ impl Learner {
         true
     }
 
-    fn draw_noise(&mut self) {
-        if self.layout.factors == 0 || self.noise_drawn == Some(self.updates) {
+    /// Puts `draws` on the device, for the runs of rows from `first` on.
+    fn draw_noise<const N: usize>(&self, first: usize, draws: [Draw; N]) {
+        let floats = 4 * self.layout.factors;
+        if floats == 0 {
             return;
         }
-        let (seed, mut factors) = (self.state.training.noise_seed, Vec::new());
-        let mut placed = vec![0.0; 2 * 4 * self.layout.factors];
-        let copies = placed.chunks_mut(4 * self.layout.factors);
-        for (part, out) in [Part::Online, Part::Target].into_iter().zip(copies) {
-            noise(&self.graph, seed, self.updates, part, &mut factors);
-            self.layout.place_noise(factors.iter().copied(), out);
+        let (mut placed, mut factors) = (vec![0.0; N * floats], Vec::new());
+        for (draw, out) in draws.into_iter().zip(placed.chunks_mut(floats)) {
+            noise(&self.graph, self.state.training.noise_seed, draw, &mut factors);
+            self.layout.place_noise(factors.drain(..), out);
         }
-        self.gpu.queue.write_buffer(&self.state.noise, 0, bytemuck::cast_slice(&placed));
-        self.noise_drawn = Some(self.updates);
+        let offset = (first * floats * size_of::<f32>()) as u64;
+        self.gpu.queue.write_buffer(&self.state.noise, offset, bytemuck::cast_slice(&placed));
     }
 }
 

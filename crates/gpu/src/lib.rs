@@ -8,6 +8,7 @@
 
 mod backward;
 mod device;
+mod embed;
 mod error;
 mod forward;
 mod kernel;

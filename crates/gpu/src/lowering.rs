@@ -20,7 +20,12 @@ struct Place {
 
 pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
     let (row_floats, row_bytes) = (graph.input_floats(), graph.input_bytes());
-    let mut layout = DeviceLayout { row_floats, row_bytes, ..DeviceLayout::default() };
+    let mut layout = DeviceLayout {
+        row_floats,
+        row_bytes,
+        row_codes: graph.input_codes(),
+        ..DeviceLayout::default()
+    };
     let (mut views, mut places) = (vec![None; graph.nodes().len()], Vec::<Place>::new());
     for (index, node) in graph.nodes().iter().enumerate().filter(|(_, node)| node.op == Op::Concat)
     {
@@ -61,6 +66,16 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 Place {
                     view,
                     floats: View { offset: 0, ..view }.floats(channels).collect(),
+                    gated: 0,
+                }
+            }
+            (Op::Embed(table), _) => {
+                let view = view();
+                layout.table = Some((view, table.clone()));
+                layout.means = layout.table_quads();
+                Place {
+                    view,
+                    floats: View { offset: 0, ..view }.floats(node.shape.channels).collect(),
                     gated: 0,
                 }
             }

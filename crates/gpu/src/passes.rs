@@ -56,7 +56,9 @@ impl Passes {
         pipelines: &mut Pipelines,
         capacity: Capacity,
     ) -> Result<Self, Error> {
-        let input = (capacity.total * (4 * layout.row_floats + layout.row_bytes)).div_ceil(QUAD);
+        let input = (capacity.total
+            * (4 * (layout.row_floats + layout.row_codes) + layout.row_bytes))
+            .div_ceil(QUAD);
         let output = |rows: usize| HEADER + rows * layout.output_quads();
         let upload = gpu.mapped("inputs of a batch", input, MapMode::Write)?;
         let outputs = gpu.mapped("outputs of a batch", output(capacity.total), MapMode::Read)?;
@@ -68,7 +70,9 @@ impl Passes {
             ((Contents::Values, last), outputs.buffer.clone()),
             ((Contents::Deltas, last), output_deltas.buffer.clone()),
         ]);
-        let mut builder = PassBuilder { gpu, layout, state, capacity, arrays };
+        let codes = (capacity.total * layout.row_codes).div_ceil(4);
+        let codes = gpu.buffer("codes of a batch", codes, BufferUsages::empty())?;
+        let mut builder = PassBuilder { gpu, layout, state, capacity, codes, arrays };
         let forward = builder.forward(&upload.buffer)?;
         let backward = if capacity.learned == 0 { Vec::new() } else { builder.backward()? };
         let mut compile = |dispatches: Vec<Dispatch>| -> Result<Vec<Kernel>, Error> {
@@ -86,6 +90,7 @@ pub(crate) struct PassBuilder<'a> {
     pub layout: &'a DeviceLayout,
     pub state: &'a DeviceState,
     pub capacity: Capacity,
+    pub codes: Buffer,
     arrays: HashMap<(Contents, usize), Buffer>,
 }
 

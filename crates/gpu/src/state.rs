@@ -17,7 +17,7 @@ pub(crate) struct DeviceState {
     pub training: Training,
     /// The online weights, then the target's.
     pub parameters: Buffer,
-    /// The noise factors of the online weights, then the target's.
+    /// The noise factors of each of a batch's three passes.
     pub noise: Buffer,
     /// Partial sums of the gradient's squares.
     pub squares: Buffer,
@@ -38,7 +38,7 @@ impl DeviceState {
                 quads(Part::Online) + quads(Part::Target),
                 copyable,
             )?,
-            noise: gpu.buffer("noise factors", 2 * layout.factors, BufferUsages::COPY_DST)?,
+            noise: gpu.buffer("noise factors", 3 * layout.factors, BufferUsages::COPY_DST)?,
             squares: gpu.buffer("sums of squares", THREADS, BufferUsages::empty())?,
             norm: gpu.mapped("gradient norms", 1, MapMode::Read)?,
             moments: [moment(Part::FirstMoment)?, moment(Part::SecondMoment)?],
@@ -98,6 +98,7 @@ impl DeviceState {
             .constant("TEAM", THREADS)
             .constant("GROUPS", groups)
             .constant("PARAMETERS", layout.parameters())
+            .constant("TABLE", layout.table_quads())
             .constant("FIRST_MOMENT", parts.contains(&Part::FirstMoment))
             .constant("SECOND_MOMENT", parts.contains(&Part::SecondMoment))
             .constant(
@@ -120,6 +121,7 @@ impl DeviceState {
         Shader::new()
             .constant("THREADS", THREADS)
             .constant("PARAMETERS", quads)
+            .constant("TABLE", layout.table_quads())
             .writes("parameters", &self.parameters)
             .code(shader!("blend"))
             .over(move |_| [quads.div_ceil(THREADS), 1])

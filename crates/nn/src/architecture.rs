@@ -15,14 +15,28 @@ pub struct Image {
     pub convs: Vec<Conv>,
 }
 
+/// A table whose rows stand for labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Embedding {
+    /// The codes in a row of input, each of which names a row of the table.
+    pub codes: usize,
+    /// The rows of the table.
+    pub rows: usize,
+    /// The numbers in each.
+    pub width: usize,
+}
+
 /// A network: convolutions over each image, then dense layers over their flattened results
-/// (each in channel, row, column order) followed by the features.
+/// (each in channel, row, column order), the embedding, and the features.
 ///
 /// Every layer but the last is followed by LayerNorm, if that is on, and then ReLU.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Architecture {
     /// The image inputs.
     pub images: Vec<Image>,
+    /// The inputs that are labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub embedding: Option<Embedding>,
     /// The count of plain inputs.
     pub features: usize,
     /// The widths of the hidden dense layers.
@@ -56,7 +70,10 @@ impl Architecture {
         let mut sizes = (self.hidden.iter().chain(&self.outputs).copied())
             .chain(self.images.iter().flat_map(|image| image.shape))
             .chain(convs().flat_map(|conv| [conv.kernel, conv.stride].concat()))
-            .chain(convs().map(|conv| conv.channels));
+            .chain(convs().map(|conv| conv.channels))
+            .chain(self.embedding.iter().flat_map(|table| {
+                [table.codes, table.rows, table.width, table.codes.saturating_mul(table.width)]
+            }));
         if sizes.any(|size| !(1..=Self::MAX_WIDTH).contains(&size))
             || self.features > Self::MAX_WIDTH
         {
@@ -65,7 +82,9 @@ impl Architecture {
         for image in &self.images {
             image.check()?;
         }
-        if self.outputs.is_empty() || (self.images.is_empty() && self.features == 0) {
+        if self.outputs.is_empty()
+            || (self.images.is_empty() && self.embedding.is_none() && self.features == 0)
+        {
             return Err("a network needs inputs and outputs".into());
         }
         if self.hidden.last().is_some_and(|width| width % self.outputs.len() != 0) {
@@ -78,11 +97,14 @@ impl Architecture {
         Ok(())
     }
 
-    /// Its graph. The tensors are every image's convolutions, such as `image0.conv1.weight`, then
+    /// Its graph. The tensors are `embedding.weight`, every image's convolutions, such as `image0.conv1.weight`, then
     /// the hidden layers, such as `dense0.bias`, and then the output groups, from `output0`.
     pub fn graph(&self) -> Graph {
         let mut graph = Graph::default();
         let activation = if self.layer_norm { Activation::NormRelu } else { Activation::Relu };
+        let labels = self
+            .embedding
+            .map(|Embedding { codes, rows, width }| graph.embed("embedding", codes, [rows, width]));
         let mut parts = Vec::new();
         for (i, image) in self.images.iter().enumerate() {
             let mut x = graph.input(image.pixels, Shape::of_image(image.shape));
@@ -91,6 +113,7 @@ impl Architecture {
             }
             parts.push(x);
         }
+        parts.extend(labels);
         if self.features > 0 {
             parts.push(graph.input(Pixels::Floats, Shape::flat(self.features)));
         }

@@ -1,7 +1,7 @@
 //! What goes into a network and what comes out. Everything is row-major.
 
 /// Rows of input, laid out as the inputs of a [`Graph`](crate::Graph) are.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Inputs<'a> {
     /// How many rows there are.
     pub rows: usize,
@@ -9,6 +9,8 @@ pub struct Inputs<'a> {
     pub floats: &'a [f32],
     /// Per row: the byte images in order.
     pub bytes: &'a [u8],
+    /// Per row: the rows of the embedding's table to look up.
+    pub codes: &'a [u32],
 }
 
 /// The forward passes of one update.

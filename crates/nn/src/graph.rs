@@ -115,6 +115,8 @@ pub enum Op {
         /// The elements of that type before it.
         start: usize,
     },
+    /// An item for each code in a row of [`Inputs`](crate::Inputs): that row of this table.
+    Embed(Tensor),
     /// A convolution or a dense layer.
     Affine(Box<Affine>),
     /// Its inputs side by side as one item, each in channel, row, column order.
@@ -152,6 +154,7 @@ pub struct Graph {
     outputs: Vec<usize>,
     floats: usize,
     bytes: usize,
+    codes: usize,
     parameters: usize,
 }
 
@@ -161,6 +164,15 @@ impl Graph {
         let end = if pixels == Pixels::Floats { &mut self.floats } else { &mut self.bytes };
         let start = std::mem::replace(end, *end + shape.size());
         self.push(Op::Input { pixels, start }, &[], shape)
+    }
+
+    /// Adds the graph's one table, of `[rows, width]`, in which each of `codes` inputs names a row.
+    /// It must come before any layer, and only a [`concat`](Self::concat) may read it.
+    pub fn embed(&mut self, name: &str, codes: usize, table: [usize; 2]) -> usize {
+        assert!(self.parameters == 0 && codes > 0);
+        self.codes = codes;
+        let tensor = self.tensor(format!("{name}.weight"), &table);
+        self.push(Op::Embed(tensor), &[], Shape { items: [1, codes], channels: table[1] })
     }
 
     /// Adds a convolution over an input or another convolution. It must end in a ReLU.
@@ -176,13 +188,16 @@ impl Graph {
         self.push(Op::Affine(affine.into()), &[input], Shape::of_image(output))
     }
 
-    /// Joins layers and flat inputs of floats, which nothing else may read.
+    /// Joins layers, an embedding and flat inputs of floats, which nothing else may read.
     pub fn concat(&mut self, inputs: &[usize]) -> usize {
         for &input in inputs {
             let Node { op, shape, .. } = &self.nodes[input];
             let is_flat =
                 matches!(op, Op::Input { pixels: Pixels::Floats, .. }) && shape.items == [1; 2];
-            assert!((is_flat || matches!(op, Op::Affine(_))) && self.readers(input).count() == 0);
+            assert!(
+                (is_flat || matches!(op, Op::Affine(_) | Op::Embed(_)))
+                    && self.readers(input).count() == 0
+            );
         }
         let width = inputs.iter().map(|&input| self.nodes[input].shape.size()).sum();
         self.push(Op::Concat, inputs, Shape::flat(width))
@@ -191,7 +206,7 @@ impl Graph {
     /// Adds a dense layer over a concatenation, a dense layer or a share of one.
     pub fn dense(&mut self, name: &str, input: usize, width: usize, style: Style) -> usize {
         let node = &self.nodes[input];
-        assert!(!matches!(node.op, Op::Input { .. }) && node.window().is_none());
+        assert!(!matches!(node.op, Op::Input { .. } | Op::Embed(_)) && node.window().is_none());
         assert!(!style.shared_bias || style.activation != Activation::NormRelu);
         let layer = self.layer(name, &[width, node.shape.channels], style);
         let affine = Affine { window: None, activation: style.activation, layer };
@@ -227,6 +242,7 @@ impl Graph {
         let learning = || inputs.iter().map(|&input| &self.nodes[input]).filter(|node| node.learns);
         let (learns, rectified) = match &op {
             Op::Affine(affine) => (true, affine.activation != Activation::None),
+            Op::Embed(_) => (true, false),
             _ => (learning().count() > 0, learning().all(|node| node.rectified)),
         };
         self.nodes.push(Node { op, inputs: inputs.into(), shape, learns, rectified });
@@ -273,9 +289,16 @@ impl Graph {
         self.nodes.iter().filter_map(|node| Some(&node.affine()?.layer))
     }
 
+    /// The table of its embedding, if it has one. That is the first tensor.
+    pub fn table(&self) -> Option<&Tensor> {
+        self.nodes
+            .iter()
+            .find_map(|node| if let Op::Embed(table) = &node.op { Some(table) } else { None })
+    }
+
     /// Every tensor, in the order of the flat buffer of parameters.
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.layers().flat_map(Layer::tensors)
+        self.table().into_iter().chain(self.layers().flat_map(Layer::tensors))
     }
 
     /// The length of the flat buffer of parameters.
@@ -293,6 +316,11 @@ impl Graph {
         self.bytes
     }
 
+    /// Codes in a row of input.
+    pub fn input_codes(&self) -> usize {
+        self.codes
+    }
+
     /// Floats in a row of output.
     pub fn output_width(&self) -> usize {
         self.outputs.iter().map(|&node| self.nodes[node].shape.channels).sum()
@@ -301,6 +329,10 @@ impl Graph {
     /// Draws a flat buffer of parameters.
     pub fn initialise(&self, init: Init, rng: &mut impl Rng) -> Vec<f32> {
         let mut parameters = vec![0.0; self.parameters];
+        if let Some(table) = self.table() {
+            // As small as the weights of a one-hot input, so that a code never seen says little.
+            table.draw((3.0 / table.shape[0] as f32).sqrt(), rng, &mut parameters);
+        }
         self.layers().for_each(|layer| layer.initialise(init, rng, &mut parameters));
         parameters
     }

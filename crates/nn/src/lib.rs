@@ -8,24 +8,15 @@
 //! use rand::SeedableRng;
 //! use swiftq_nn::{Architecture, Batch, Init, Inputs, Learner, Network, Optimizer, Part, Scratch, Training};
 //!
-//! let graph = Architecture {
-//!     images: vec![],
-//!     features: 2,
-//!     hidden: vec![32],
-//!     outputs: vec![1],
-//!     layer_norm: false,
-//!     noisy: false,
-//!     shared_output_bias: false,
-//! }
-//! .graph();
+//! let plain = Architecture { features: 2, hidden: vec![32], outputs: vec![1], ..Architecture::default() };
+//! let graph = plain.graph();
 //! let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
 //! let parameters = graph.initialise(Init::LeCun, &mut rng);
-//! let optimizer = Optimizer::Adam { epsilon: 1e-8 };
-//! let training = Training { optimizer, max_grad_norm: None, target: false, noise_seed: 0, threads: 1 };
+//! let training = Training::new(Optimizer::Adam { epsilon: 1e-8 });
 //! let mut learner = Learner::new(&graph, training, &parameters);
 //!
 //! // Exclusive or, by half the squared error.
-//! let learned = Inputs { rows: 4, floats: &[0., 0., 0., 1., 1., 0., 1., 1.], bytes: &[] };
+//! let learned = Inputs { rows: 4, floats: &[0., 0., 0., 1., 1., 0., 1., 1.], ..Inputs::default() };
 //! let wanted = [0.0, 1.0, 1.0, 0.0];
 //! for _ in 0..500 {
 //!     learner.fit(Batch { learned, online: None, target: None }, 0.01, &mut |outputs, gradient| {
@@ -77,15 +68,15 @@ mod step;
 mod tensors;
 mod training;
 
-pub use architecture::{Architecture, Image};
+pub use architecture::{Architecture, Embedding, Image};
 pub use batch::{Batch, Inputs, Loss, Outputs};
-pub use cpu::learner::Learner;
+pub use cpu::learner::{Learner, has_bf16};
 pub use cpu::network::{Network, Scratch};
 pub use graph::{Activation, Affine, Conv, Graph, Node, Op, Pixels, Shape, Style};
-pub use noise::noise;
-pub use step::OptimizerStep;
+pub use noise::{Draw, noise};
+pub use step::{OptimizerStep, Sweep, TableStep};
 pub use tensors::{Init, Layer, Tensor};
-pub use training::{Optimizer, Part, Training};
+pub use training::{Optimizer, Part, Precision, Training};
 
 #[cfg(test)]
 mod tests;

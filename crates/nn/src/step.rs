@@ -1,8 +1,14 @@
 //! The scalars of one optimizer step, shared by every device.
 
-use crate::Optimizer;
+use std::ops::Range;
+
+use crate::{Optimizer, Training};
 
 const ADAM_DECAYS: [f64; 2] = [0.9, 0.999];
+/// The most rows of a table that one update sweeps.
+const SWEPT_ROWS: usize = 256;
+/// Moments below this become zero: left to decay they turn subnormal, which is many times slower.
+pub(crate) const NEGLIGIBLE: f32 = 1e-34;
 
 /// One step of an [`Optimizer`], with everything that depends on the count of updates worked out.
 ///
@@ -87,6 +93,75 @@ impl Optimizer {
                     ..step
                 })
             }
+        }
+    }
+}
+
+/// The rows of a table whose turn it is, at one update, to do what all rows owe at every update.
+/// The cost of an update then does not grow with the table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sweep {
+    /// Those rows.
+    pub rows: Range<usize>,
+    /// What a factor that is due at every update has come to since their last turn.
+    pub factor: f32,
+}
+
+impl Sweep {
+    fn new(rows: usize, updates: u64, factor: f32) -> Self {
+        let period = rows.div_ceil(SWEPT_ROWS).max(1);
+        let start = (updates % period as u64) as usize * SWEPT_ROWS;
+        Self { rows: start..rows.min(start + SWEPT_ROWS), factor: factor.powi(period as i32) }
+    }
+}
+
+/// One step for a table. First the second moments of the swept rows decay, and then the rows that
+/// the batch used take `step`, which has no first moment and no decay.
+///
+/// A first moment would only spread a row's move over the next few updates. Without one, a row
+/// moves as far in all as the weights of a one-hot input would.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableStep {
+    /// The decay of the second moments.
+    pub sweep: Sweep,
+    /// The step.
+    pub step: OptimizerStep,
+}
+
+impl TableStep {
+    pub(crate) fn decayed(&self, moment: f32) -> f32 {
+        if moment * self.sweep.factor < NEGLIGIBLE { 0.0 } else { moment * self.sweep.factor }
+    }
+}
+
+impl Training {
+    /// The step of a table of this many rows that follows `updates` earlier ones.
+    pub fn table_step(&self, rows: usize, rate: f32, updates: u64) -> TableStep {
+        let correction = (1.0 - ADAM_DECAYS[1].powf(updates as f64 + 1.0)).sqrt() as f32;
+        let (decay, epsilon, scale) = match self.optimizer {
+            Optimizer::Sgd => (1.0, 0.0, 1.0),
+            Optimizer::RmsProp { decay, epsilon } => (decay, epsilon, 1.0),
+            Optimizer::CentredRmsProp { decay, epsilon } => (decay, epsilon.sqrt(), 1.0),
+            Optimizer::Adam { epsilon } | Optimizer::RAdam { epsilon } => {
+                (ADAM_DECAYS[1] as f32, epsilon, correction)
+            }
+        };
+        let step = OptimizerStep {
+            second_decay: [1.0, 1.0 - decay],
+            epsilon: epsilon * scale,
+            adaptive: self.optimizer != Optimizer::Sgd,
+            ..Optimizer::Sgd.step(rate * scale, updates)
+        };
+        TableStep { sweep: Sweep::new(rows, updates, decay), step }
+    }
+
+    /// The rows of a table that a blend of `tau` moves after `updates` updates, and the share of
+    /// their target weights that they keep.
+    pub fn table_blend(&self, rows: usize, tau: f32, updates: u64) -> Sweep {
+        if self.soft_target && tau < 1.0 {
+            Sweep::new(rows, updates, 1.0 - tau)
+        } else {
+            Sweep { rows: 0..rows, factor: 1.0 - tau }
         }
     }
 }

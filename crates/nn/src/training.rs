@@ -31,6 +31,19 @@ pub enum Optimizer {
     },
 }
 
+/// The numbers that the CPU multiplies while it trains. The weights, all sums, the optimizer, the
+/// outputs' layer and any layer that reads floats from the input are always `f32`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// `f32` throughout.
+    #[default]
+    F32,
+    /// bfloat16 in every other layer, if the processor [has it](crate::has_bf16).
+    Bf16,
+    /// The same, but only in layers large enough to gain by it.
+    Auto,
+}
+
 /// The settings of a learner that do not change during a run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Training {
@@ -40,7 +53,11 @@ pub struct Training {
     pub max_grad_norm: Option<f32>,
     /// Whether there is a second, target copy of the weights.
     pub target: bool,
-    /// Noisy layers draw their noise from this seed and the count of updates alone.
+    /// Whether that is blended after every update, so that a table can follow in a [`Sweep`](crate::Sweep).
+    pub soft_target: bool,
+    /// How the CPU multiplies.
+    pub precision: Precision,
+    /// Noisy layers draw their noise from this seed and the [`Draw`](crate::Draw) alone.
     pub noise_seed: u64,
     /// The most threads to use, the caller's included. Results do not depend on it.
     pub threads: usize,
@@ -60,6 +77,19 @@ pub enum Part {
 }
 
 impl Training {
+    /// One thread in `f32`, with no target and no clipping.
+    pub const fn new(optimizer: Optimizer) -> Self {
+        Self {
+            optimizer,
+            max_grad_norm: None,
+            target: false,
+            soft_target: false,
+            precision: Precision::F32,
+            noise_seed: 0,
+            threads: 1,
+        }
+    }
+
     /// The buffers that a learner with these settings has.
     pub fn parts(&self) -> Vec<Part> {
         let moments: &[Part] = match self.optimizer {

@@ -47,6 +47,7 @@ fn learner(threads: usize) -> (Graph, Learner) {
     };
     let graph = Architecture {
         images: vec![image],
+        embedding: None,
         features: 0,
         hidden: vec![64],
         outputs: vec![1, 3],
@@ -58,18 +59,18 @@ fn learner(threads: usize) -> (Graph, Learner) {
     let parameters = graph.initialise(Init::LeCun, &mut Xoshiro256PlusPlus::seed_from_u64(0));
     let optimizer = Optimizer::Adam { epsilon: 1e-8 };
     let training =
-        Training { optimizer, max_grad_norm: Some(1.0), target: true, noise_seed: 0, threads };
+        Training { max_grad_norm: Some(1.0), target: true, threads, ..Training::new(optimizer) };
     let learner = Learner::new(&graph, training, &parameters);
     (graph, learner)
 }
 
 fn inputs(bytes: &[u8]) -> Inputs<'_> {
-    Inputs { rows: ROWS, floats: &[], bytes }
+    Inputs { rows: ROWS, floats: &[], bytes, codes: &[] }
 }
 
 fn step(learner: &mut Learner, bytes: &[u8]) {
     let learned = inputs(bytes);
-    learner.predict(learned, &mut [0.0; ROWS * 4]);
+    learner.predict(learned, 0, &mut [0.0; ROWS * 4]);
     let batch = Batch { learned, online: Some(learned), target: Some(learned) };
     let norm = learner.fit(batch, 1e-3, &mut |outputs, gradient| {
         gradient.copy_from_slice(outputs.learned);

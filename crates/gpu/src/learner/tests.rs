@@ -2,7 +2,7 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use swiftq_nn::{Activation, Architecture, Conv, Image, Init, Optimizer, Shape, Style};
+use swiftq_nn::{Activation, Architecture, Conv, Embedding, Image, Init, Optimizer, Shape, Style};
 
 use super::*;
 
@@ -17,13 +17,8 @@ const OPTIMIZERS: [Optimizer; 5] = [
     Optimizer::CentredRmsProp { decay: 0.95, epsilon: 1e-2 },
 ];
 
-const ADAM: Training = Training {
-    optimizer: OPTIMIZERS[1],
-    max_grad_norm: None,
-    target: true,
-    noise_seed: 7,
-    threads: 1,
-};
+const ADAM: Training =
+    Training { target: true, soft_target: true, noise_seed: 7, ..Training::new(OPTIMIZERS[1]) };
 
 /// Whether the machine has no GPU, which is a failure when `SWIFTQ_REQUIRE_GPU` is set.
 fn skipped() -> bool {
@@ -41,17 +36,19 @@ struct Data {
     rows: usize,
     floats: Vec<f32>,
     bytes: Vec<u8>,
+    codes: Vec<u32>,
 }
 
 impl Data {
     fn draw(graph: &Graph, rows: usize, rng: &mut Random) -> Self {
         let floats = uniform(rows * graph.input_floats(), rng);
         let bytes = rng.random_iter().take(rows * graph.input_bytes()).collect();
-        Self { rows, floats, bytes }
+        let code = |_| rng.random_range(0..graph.table().unwrap().shape[0] as u32);
+        Self { rows, floats, bytes, codes: (0..rows * graph.input_codes()).map(code).collect() }
     }
 
     fn inputs(&self) -> Inputs<'_> {
-        Inputs { rows: self.rows, floats: &self.floats, bytes: &self.bytes }
+        Inputs { rows: self.rows, floats: &self.floats, bytes: &self.bytes, codes: &self.codes }
     }
 
     fn batch(&self) -> Batch<'_> {
@@ -72,13 +69,10 @@ fn weights(graph: &Graph, rng: &mut Random) -> Vec<f32> {
 
 fn dense(features: usize, hidden: &[usize], outputs: &[usize]) -> Architecture {
     Architecture {
-        images: Vec::new(),
         features,
         hidden: hidden.into(),
         outputs: outputs.into(),
-        layer_norm: false,
-        noisy: false,
-        shared_output_bias: false,
+        ..Architecture::default()
     }
 }
 
@@ -103,6 +97,7 @@ fn random_architecture(case: u64, rng: &mut Random) -> Graph {
         let layers = if case % 5 < 3 { rng.random_range(1..3) } else { 0 };
         let plain = Architecture {
             images: (0..case % 3).map(|_| random_image(narrowest, rng)).collect(),
+            embedding: (case % 4 == 2).then_some(Embedding { codes: 2, rows: 600, width: 5 }),
             features: rng.random_range(0..3) * rng.random_range(1..12),
             hidden: (0..layers).map(|_| groups * rng.random_range(narrowest..24)).collect(),
             outputs: (0..groups).map(|_| rng.random_range(1..11)).collect(),
@@ -161,8 +156,8 @@ impl Twins {
         let data = Data::draw(&self.graph, rows, &mut self.rng);
         let mut gpu = vec![f32::NAN; rows * self.graph.output_width()];
         let mut cpu = gpu.clone();
-        self.gpu.predict(data.inputs(), &mut gpu).unwrap();
-        self.cpu.predict(data.inputs(), &mut cpu);
+        self.gpu.predict(data.inputs(), 3, &mut gpu).unwrap();
+        self.cpu.predict(data.inputs(), 3, &mut cpu);
         assert_close(&gpu, &cpu, 1e-4, "prediction");
     }
 
@@ -267,6 +262,7 @@ fn graphs_of_every_form_match_the_cpu() {
     for seed in 0..if crate::adapters()[0].software { 2 } else { 20 } {
         let mut rng = Random::seed_from_u64(seed);
         let mut twins = Twins::new(graphs::tangle(&mut rng), ADAM, rng);
+        twins.predict(3);
         (0..2).for_each(|_| twins.fit([7, 3, 5], 1e-3));
         twins.compare(1e-3);
     }
@@ -395,7 +391,7 @@ fn a_nan_input_reaches_the_outputs_of_its_own_row() {
     let (mut twins, mut data) = small_twins();
     data.floats[3] = f32::NAN;
     let mut out = [0.0; 8];
-    twins.gpu.predict(data.inputs(), &mut out).unwrap();
+    twins.gpu.predict(data.inputs(), 3, &mut out).unwrap();
     assert_eq!(out.map(f32::is_nan), [false, false, true, true, false, false, false, false]);
 }
 
@@ -408,11 +404,11 @@ fn wrong_arguments_are_errors() {
     let training = Training { optimizer: Optimizer::Sgd, target: false, ..ADAM };
     let mut gpu = Learner::new(&graph, training, &cpu.read(Part::Online)).unwrap();
     let with_target = Batch { target: Some(data.inputs()), ..data.batch() };
-    let empty = Data { rows: 0, floats: Vec::new(), bytes: Vec::new() };
+    let empty = Data { rows: 0, floats: Vec::new(), bytes: Vec::new(), codes: Vec::new() };
     let errors = [
         (Learner::new(&graph, training, &[0.0]).err(), "needs 32 parameters, not 1"),
-        (gpu.predict(data.inputs(), &mut [0.0]).err(), "needs 8 outputs, not 1"),
-        (gpu.predict(Inputs { rows: 5, ..data.inputs() }, &mut []).err(), "15 input floats"),
+        (gpu.predict(data.inputs(), 3, &mut [0.0]).err(), "needs 8 outputs, not 1"),
+        (gpu.predict(Inputs { rows: 5, ..data.inputs() }, 0, &mut []).err(), "15 input floats"),
         (gpu.fit(with_target, 0.1, &mut fill(1.0, true)).err(), "no Target"),
         (gpu.fit(empty.batch(), 0.1, &mut fill(1.0, true)).err(), "at least one row"),
         (gpu.blend_target(1.0).err(), "no Target"),
@@ -451,7 +447,7 @@ fn a_lost_device_fails_every_call() {
     });
     let errors = [
         during_update.err(),
-        gpu.predict(data.inputs(), &mut [0.0; 8]).err(),
+        gpu.predict(data.inputs(), 3, &mut [0.0; 8]).err(),
         gpu.fit(data.batch(), 0.1, &mut fill(1.0, true)).err(),
         gpu.blend_target(0.5).err(),
         gpu.read(Part::Online).err(),

@@ -6,7 +6,7 @@ fn main(id: Thread) {
     if index < PARAMETERS {
         let online = parameters[index];
         let old = parameters[PARAMETERS + index];
-        parameters[PARAMETERS + index] =
-            select(old + call.rate * (online - old), online, call.rate == 1.0);
+        let rate = select(call.rate, 1.0 - kept(index), index < TABLE);
+        parameters[PARAMETERS + index] = select(old + rate * (online - old), online, rate == 1.0);
     }
 }

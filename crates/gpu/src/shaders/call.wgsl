@@ -13,8 +13,19 @@ struct Call {
     epsilon: f32,
     adaptive: u32,
     max_norm: f32,
+    // The quads of the table that are swept and their factor, and the rest of the table's step.
+    swept: vec2u,
+    sweep_factor: f32,
+    table_rate: f32,
+    table_share: f32,
+    table_epsilon: f32,
 }
 var<immediate> call: Call;
+
+// What a quad of the table keeps of its old value, or of its old second moment.
+fn kept(quad: u32) -> f32 {
+    return select(1.0, call.sweep_factor, quad >= call.swept.x && quad < call.swept.y);
+}
 
 // Activations in the order row, y, x, channel, counted in quads of four channels.
 struct View {

@@ -5,7 +5,7 @@ const AREA = OUT.size.x * OUT.size.y;
 // Quads under the window. Block TAPS of the weights holds the bias, the gain and the shift.
 const TAPS = KERNEL.x * KERNEL.y * IN.quads;
 
-// The third axis of the grid: which copy of the weights, or which split of a sum.
+// The third axis of the grid: which run of rows, or which split of a sum.
 var<private> part: u32;
 
 // Where a tap of the window at an output position lies in the input.

@@ -1,4 +1,5 @@
-// Clips the gradient and takes the step that swiftq_nn::OptimizerStep describes.
+// Clips the gradient and takes the step that swiftq_nn::OptimizerStep describes, or
+// TableStep for the table.
 
 @compute @workgroup_size(THREADS)
 fn main(id: Thread) {
@@ -18,6 +19,15 @@ fn main(id: Thread) {
     let epsilon = max(call.epsilon, select(1e-15, 1e-30, CENTRED));
     for (var i = id.group.x * THREADS + thread; i < PARAMETERS; i += GROUPS * THREADS) {
         let g = gradient[i] * clip;
+        if i < TABLE {
+            var root = vec4f(1.0);
+            if SECOND_MOMENT {
+                second[i] = kept(i) * second[i] + call.table_share * g * g;
+                root = sqrt(second[i]) + max(call.table_epsilon, 1e-15);
+            }
+            parameters[i] -= call.table_rate * g / root;
+            continue;
+        }
         var m = g;
         var v = vec4f();
         if FIRST_MOMENT {

@@ -1,4 +1,4 @@
-// Copies one input from the upload (every row's floats, then every row's bytes) into the view OUT.
+// Copies one input from the upload (every row's floats, then codes, then bytes) into the view OUT.
 
 const AREA = OUT.size.x * OUT.size.y;
 
@@ -11,7 +11,7 @@ fn element(row: u32, position: u32, channel: u32) -> f32 {
         return bitcast<f32>(upload[row * ROW_FLOATS + index]);
     }
     let byte = row * ROW_BYTES + index;
-    return f32((upload[call.total * ROW_FLOATS + byte / 4] >> (byte % 4 * 8)) & 255) * SCALE;
+    return f32((upload[call.total * (ROW_FLOATS + ROW_CODES) + byte / 4] >> (byte % 4 * 8)) & 255) * SCALE;
 }
 
 @compute @workgroup_size(THREADS)

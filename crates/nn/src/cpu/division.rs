@@ -50,13 +50,14 @@ impl Division {
         let (learned, layout, convs) = (rows[0], &program.layout, program.convs.len());
         let is_large = learned.saturating_mul(program.work) >= 4_000_000;
         let dense_lines = layout.means - layout.stages[convs].start;
-        let split = if convs == 0 && is_large && dense_lines <= 128 * learned {
-            Split::Chunks(2 * (learned / 128).clamp(1, 8))
-        } else if dense_lines <= CACHED || learned >= 64 * threads {
-            Split::EachPass
-        } else {
-            Split::EndToEnd
-        };
+        let split =
+            if convs == 0 && program.lookup.is_none() && is_large && dense_lines <= 128 * learned {
+                Split::Chunks(2 * (learned / 128).clamp(1, 8))
+            } else if dense_lines <= CACHED || learned >= 64 * threads {
+                Split::EachPass
+            } else {
+                Split::EndToEnd
+            };
         let threads = if let Split::Chunks(count) = split { threads.min(count) } else { threads };
         let conv_chunks = match convs {
             0 => 0,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::kernels::matrix::{LANES, Line, floats, floats_mut};
+use super::kernels::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut};
 use super::kernels::product::BLOCK;
 use super::stage::Stage;
 use crate::{Layer, Tensor};
@@ -23,6 +23,7 @@ pub struct Section {
     pub order: Vec<u32>,
     /// Where its factors start in the noise, if it is noisy.
     pub noise: Option<usize>,
+    pub is_output: bool,
 }
 
 /// Some rows of a stage's matrix: either weights, or all the rows that follow the weights.
@@ -35,6 +36,8 @@ pub struct Piece {
     pub lines: Range<usize>,
     /// Whether it has room for noise scales.
     pub noisy: bool,
+    /// The lines of its copy in bfloat16.
+    pub paired: usize,
 }
 
 /// The means and the noise scales of some pieces. What a buffer lacks is empty.
@@ -52,7 +55,7 @@ pub fn take<'a>(rest: &mut Halves<'a>, pieces: &[Piece]) -> Halves<'a> {
 }
 
 /// A buffer of parameters holds each stage's means in turn. The noise scales follow, in the same
-/// layout as the means from the first noisy stage on.
+/// layout as the means from the first noisy stage on, and then the rows of any table.
 #[derive(Clone, Debug, Default)]
 pub struct ParameterLayout {
     pub stages: Vec<Stage>,
@@ -64,19 +67,33 @@ pub struct ParameterLayout {
     pub means: usize,
     /// Lines of noise scales, which is also how far each is from its mean.
     pub sigmas: usize,
+    /// Lines of the table.
+    pub table: usize,
+    /// Lines in the separate buffer that has the weights of some stages in bfloat16.
+    pub paired: usize,
 }
 
 impl ParameterLayout {
     /// Places `stage` after the others, and gives it as placed.
     pub fn push(&mut self, stage: Stage, sections: Vec<Section>) -> Stage {
-        let (stage, index) = (Stage { start: self.means, ..stage }, self.stages.len());
+        let (stage, index) =
+            (Stage { start: self.means, paired_start: self.paired, ..stage }, self.stages.len());
         let noisy = self.sigmas > 0 || sections.iter().any(|section| section.noise.is_some());
         // Narrow stages get taller pieces, to be worth handing out.
         let height = BLOCK * (4 / stage.stride()).max(1);
         let weights =
             (0..stage.inputs).step_by(height).map(|row| row..stage.inputs.min(row + height));
         for rows in weights.chain(std::iter::once(stage.inputs..stage.rows())) {
-            self.pieces.push(Piece { stage: index, lines: stage.place(rows.clone()), rows, noisy });
+            let is_paired = stage.bf16.is_some() && rows.start < stage.inputs;
+            let paired = if is_paired { rows.len().div_ceil(2) * stage.stride() } else { 0 };
+            self.paired += paired;
+            self.pieces.push(Piece {
+                stage: index,
+                lines: stage.place(rows.clone()),
+                rows,
+                noisy,
+                paired,
+            });
         }
         let lines = stage.place(0..stage.rows()).len();
         self.means += lines;
@@ -86,9 +103,23 @@ impl ParameterLayout {
         stage
     }
 
-    /// Lines in a buffer of parameters.
-    pub fn lines(&self) -> usize {
+    /// The lines that come before the table.
+    pub fn layers(&self) -> usize {
         self.means + self.sigmas
+    }
+
+    /// Removes the lines of `pieces` in bfloat16 from the front of `rest`.
+    pub fn take_paired<'a>(&self, rest: &mut &'a mut [Line], pieces: &[Piece]) -> &'a mut [Line] {
+        rest.split_off_mut(..pieces.iter().map(|piece| piece.paired).sum()).unwrap_or_default()
+    }
+
+    /// Writes a piece's copy in bfloat16, if `out` has room for one.
+    pub fn pair(&self, piece: &Piece, exact: &[Line], out: &mut [Line]) {
+        let (stage, rows) = (&self.stages[piece.stage], piece.rows.len());
+        if let Some(bf16) = stage.bf16.filter(|_| !out.is_empty()) {
+            let mut out = MatrixMut::new(out, rows.div_ceil(2), stage.outputs, stage.stride());
+            bf16.pair_rows(Matrix::new(exact, rows, stage.outputs, stage.stride()), &mut out);
+        }
     }
 
     /// Whether a piece is the rows that follow its stage's weights.
@@ -101,10 +132,13 @@ impl ParameterLayout {
         buffer.split_at_mut(self.means.min(buffer.len())).into()
     }
 
+    pub fn bundle_count(&self, threads: usize) -> usize {
+        if threads == 1 { 1 } else { threads * (self.means / threads / BUNDLE).clamp(1, 8) }
+    }
+
     /// Runs of pieces, of about equal size, to hand out to `threads` threads in turn.
     pub fn bundles(&self, threads: usize) -> impl Iterator<Item = &[Piece]> {
-        let count =
-            if threads == 1 { 1 } else { threads * (self.means / threads / BUNDLE).clamp(1, 8) };
+        let count = self.bundle_count(threads);
         let mut rest = &self.pieces[..];
         (1..=count).map(move |i| {
             let len = rest.partition_point(|piece| {

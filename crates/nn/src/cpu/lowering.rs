@@ -2,22 +2,27 @@
 
 use fearless_simd::Level;
 
+use super::kernels::bf16::Bf16;
 use super::kernels::gather::SPILL;
-use super::kernels::matrix::{LANES, Span};
+use super::kernels::matrix::{LANES, Span, lines};
 use super::layout::{ParameterLayout, Section};
 use super::ops::Columns;
 use super::ops::conv::{Convolution, Flatten, Source};
 use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
+use super::ops::embed::Lookup;
 use super::ops::patches::Window;
 use super::program::{Program, TapeOp};
 use super::stage::{Activations, Stage};
-use crate::{Affine, Conv, Graph, Op, Pixels, Shape};
+use crate::{Affine, Conv, Graph, Node, Op, Pixels, Precision, Shape};
 
 /// The multiply-adds that make it worth looking for a patch among those already seen.
 const WORK_PER_SEARCH: usize = 2048;
 /// An input this wide is searched for zeros whatever made it, since it may be one-hot.
 const WIDE: usize = 32;
+/// A layer gains by bfloat16 from these counts of inputs and of multiply-adds in a row of a batch.
+const BF16_INPUTS: usize = 64;
+const BF16_WORK: usize = 50_000;
 
 /// Where a node's value is.
 #[derive(Clone, Default)]
@@ -31,13 +36,14 @@ struct Place {
 
 struct Lowering<'a> {
     graph: &'a Graph,
+    precision: Precision,
     program: Program,
     places: Vec<Place>,
     /// The noise factors of the layers so far.
     factors: usize,
 }
 
-pub fn lower(graph: &Graph, level: Level) -> Program {
+pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
     let (layout, convs, flattens, loads, ops, stores): (ParameterLayout, _, _, _, _, _) =
         Default::default();
     let (tape_width, output_width, work) = Default::default();
@@ -48,6 +54,7 @@ pub fn lower(graph: &Graph, level: Level) -> Program {
         convs,
         flattens,
         loads,
+        lookup: None,
         ops,
         stores,
         tape_width,
@@ -55,7 +62,7 @@ pub fn lower(graph: &Graph, level: Level) -> Program {
         work,
     };
     let places = vec![Place::default(); graph.nodes().len()];
-    let mut lowering = Lowering { graph, program, places, factors: 0 };
+    let mut lowering = Lowering { graph, precision, program, places, factors: 0 };
     // Convolutions read nothing from the tape, so they can all come first.
     let (convs, flat): (Vec<_>, Vec<_>) =
         (0..graph.nodes().len()).partition(|&node| graph.nodes()[node].window().is_some());
@@ -68,7 +75,7 @@ pub fn lower(graph: &Graph, level: Level) -> Program {
             },
             Op::Concat => lowering.concat(group[0]),
             // These are read where they lie.
-            Op::Input { .. } | Op::Slice { .. } => {}
+            Op::Input { .. } | Op::Embed(_) | Op::Slice { .. } => {}
         }
     }
     lowering.program
@@ -80,6 +87,16 @@ fn source(graph: &Graph, layer: usize) -> (usize, usize) {
     match graph.nodes()[input].op {
         Op::Slice { start } => (graph.nodes()[input].inputs[0], start),
         _ => (input, 0),
+    }
+}
+
+/// Whether a value holds floats from the input, whose last digits may be all that varies.
+fn has_input_floats(graph: &Graph, node: usize) -> bool {
+    match &graph.nodes()[node] {
+        Node { op: Op::Concat, inputs, .. } => {
+            inputs.iter().any(|&input| has_input_floats(graph, input))
+        }
+        node => matches!(node.op, Op::Input { pixels: Pixels::Floats, .. }),
     }
 }
 
@@ -113,12 +130,28 @@ impl Lowering<'_> {
             let noise = layer.sigma.is_some().then_some(self.factors);
             self.factors += noise.map_or(0, |_| rows.len() + columns.len());
             outputs = columns.end;
-            Section { layer, rows, columns, order, noise }
+            Section {
+                layer,
+                rows,
+                columns,
+                order,
+                noise,
+                is_output: graph.outputs().contains(&node),
+            }
         });
         let sections = sections.collect();
         let gated = graph.nodes()[source(graph, layers[0]).0].rectified;
         let activation = affine(layers[0]).activation;
-        let stage = Stage { inputs: order.len(), outputs, start: 0, activation, sparse, gated };
+        let (inputs, read) = (order.len(), source(graph, layers[0]).0);
+        let is_wanted = match self.precision {
+            Precision::F32 => false,
+            Precision::Bf16 => true,
+            Precision::Auto => inputs >= BF16_INPUTS && uses * inputs * outputs >= BF16_WORK,
+        };
+        let may_round = !graph.outputs().contains(&layers[0]) && !has_input_floats(graph, read);
+        let bf16 = Bf16::detect(self.program.level).filter(|_| is_wanted && may_round);
+        let stage =
+            Stage { inputs, outputs, start: 0, activation, sparse, gated, bf16, paired_start: 0 };
         let stage = self.program.layout.push(stage, sections);
         self.program.work += uses * stage.place(0..stage.inputs).len() * LANES;
         stage
@@ -171,6 +204,11 @@ impl Lowering<'_> {
                     let (floats, columns) =
                         (start..start + shape.size(), first..first + shape.size() + spare);
                     self.program.loads.push(Load { floats, columns });
+                }
+                (Op::Embed(table), _) => {
+                    let (count, width) = (shape.items[1], shape.channels);
+                    self.program.layout.table = table.shape[0] * lines(width);
+                    self.program.lookup = Some(Lookup { count, width, to, offset });
                 }
                 _ => self.transfer(input, to, offset, false),
             }

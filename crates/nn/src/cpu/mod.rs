@@ -1,5 +1,6 @@
 //! The CPU's lowering of a graph, and the learner that runs it.
 
+mod copies;
 pub(crate) mod division;
 mod gradient;
 pub(crate) mod kernels;
@@ -13,4 +14,3 @@ pub(crate) mod program;
 mod stage;
 pub(crate) mod tuner;
 mod update;
-mod weights;

@@ -4,12 +4,16 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use super::kernels::matrix::{Line, Matrix, MatrixMut, grown};
+use super::kernels::matrix::{Line, Matrix, MatrixMut, floats, floats_mut, grown, lines};
 use super::kernels::product::BLOCK;
 use super::layout::{ParameterLayout, Piece};
+use super::ops::Room;
 use super::ops::conv::{Convolution, Flatten, Trace};
 use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
+use super::ops::embed::Lookup;
+use super::ops::noisy::RowNoise;
+use super::stage::Weights;
 use crate::{Graph, Inputs};
 
 /// An op from some columns of the tape to others.
@@ -29,6 +33,7 @@ pub struct Program {
     pub convs: Vec<Convolution>,
     pub flattens: Vec<Flatten>,
     pub loads: Vec<Load>,
+    pub lookup: Option<Lookup>,
     pub ops: Vec<TapeOp>,
     pub stores: Vec<Store>,
     /// Floats in a row of the tape, and in a row of output.
@@ -42,8 +47,7 @@ pub struct Program {
 #[derive(Default)]
 pub struct Chunk {
     traces: Vec<Trace>,
-    /// For whatever a stage needs briefly: patches, their gradients, transposed weights.
-    room: [Vec<Line>; 3],
+    pub room: Room,
     /// These rows' share of the gradient, laid out as the parameters are.
     pub gradient: Vec<Line>,
     /// The same layout, for parts of it that will be streamed there.
@@ -56,11 +60,27 @@ impl Program {
         MatrixMut::within(buffer, rows, self.tape_width)
     }
 
+    /// A buffer of parameters, to be used as it stands.
+    #[inline]
+    pub fn weights<'a>(&self, parameters: &'a [Line]) -> Weights<'a> {
+        let (exact, table) =
+            parameters.split_at(parameters.len().saturating_sub(self.layout.table));
+        Weights { exact, paired: &[], table }
+    }
+
+    pub fn table_rows(&self) -> usize {
+        self.lookup.as_ref().map_or(0, |lookup| self.layout.table / lines(lookup.width))
+    }
+
+    #[inline]
+    fn input_sizes(&self) -> [usize; 3] {
+        [self.graph.input_floats(), self.graph.input_bytes(), self.graph.input_codes()]
+    }
+
     #[inline]
     pub fn check(&self, inputs: Inputs) {
-        let sizes = [inputs.floats.len(), inputs.bytes.len()];
-        let wanted =
-            [self.graph.input_floats(), self.graph.input_bytes()].map(|size| size * inputs.rows);
+        let sizes = [inputs.floats.len(), inputs.bytes.len(), inputs.codes.len()];
+        let wanted = self.input_sizes().map(|size| size * inputs.rows);
         assert_eq!(sizes, wanted, "the inputs do not fit the network");
     }
 
@@ -73,24 +93,43 @@ impl Program {
     /// Lays out a flat buffer of parameters.
     pub fn import(&self, flat: &[f32]) -> Vec<Line> {
         assert_eq!(flat.len(), self.graph.parameters(), "the parameters do not fit the network");
-        let mut lines = vec![Line::ZERO; self.layout.lines()];
-        self.layout.import(flat, &mut lines);
-        lines
+        let mut buffer = vec![Line::ZERO; self.layout.layers() + self.layout.table];
+        let (layers, table) = buffer.split_at_mut(self.layout.layers());
+        self.layout.import(flat, layers);
+        if let Some(Lookup { width, .. }) = self.lookup {
+            for (row, values) in table.chunks_exact_mut(lines(width)).zip(flat.chunks_exact(width))
+            {
+                floats_mut(row)[..width].copy_from_slice(values);
+            }
+        }
+        buffer
     }
 
     /// The inverse of [`Self::import`].
-    pub fn export(&self, lines: &[Line]) -> Vec<f32> {
-        let mut flat = vec![0.0; self.graph.parameters()];
-        self.layout.export(lines, &mut flat);
+    pub fn export(&self, buffer: &[Line]) -> Vec<f32> {
+        let (mut flat, (layers, table)) =
+            (vec![0.0; self.graph.parameters()], buffer.split_at(self.layout.layers()));
+        self.layout.export(layers, &mut flat);
+        if let Some(Lookup { width, .. }) = self.lookup {
+            for (row, values) in table.chunks_exact(lines(width)).zip(flat.chunks_exact_mut(width))
+            {
+                values.copy_from_slice(&floats(row)[..width]);
+            }
+        }
         flat
     }
 
     /// Some rows of `inputs`.
     #[inline]
     pub fn rows<'a>(&self, inputs: Inputs<'a>, rows: Range<usize>) -> Inputs<'a> {
-        let [floats, bytes] = [self.graph.input_floats(), self.graph.input_bytes()]
-            .map(|size| size * rows.start..size * rows.end);
-        Inputs { rows: rows.len(), floats: &inputs.floats[floats], bytes: &inputs.bytes[bytes] }
+        let [floats, bytes, codes] =
+            self.input_sizes().map(|size| size * rows.start..size * rows.end);
+        Inputs {
+            rows: rows.len(),
+            floats: &inputs.floats[floats],
+            bytes: &inputs.bytes[bytes],
+            codes: &inputs.codes[codes],
+        }
     }
 
     /// The most rows that are convolved at once. More share more patches, and fewer stay cached.
@@ -99,23 +138,29 @@ impl Program {
         (18_000 / positions.max(1)).clamp(1, 32)
     }
 
-    /// A whole forward pass.
+    /// A whole forward pass. `factors` has each row's own noise, or nothing for the means alone.
     pub fn predict(
         &self,
-        parameters: &[Line],
+        weights: Weights,
+        factors: &[f32],
         inputs: Inputs,
         tape: &mut Vec<Line>,
         chunk: &mut Chunk,
         out: &mut [f32],
     ) {
         for first in (0..inputs.rows).step_by(BLOCK) {
-            let inputs = self.rows(inputs, first..inputs.rows.min(first + BLOCK));
-            let mut tape = self.tape(tape, inputs.rows);
+            let rows = first..inputs.rows.min(first + BLOCK);
+            let (mut tape, part) = (self.tape(tape, rows.len()), self.rows(inputs, rows.clone()));
             if !self.convs.is_empty() {
-                self.convolve(parameters, inputs, false, chunk, &mut tape);
+                self.convolve(weights, part, false, chunk, &mut tape);
             }
-            self.load(inputs, &mut tape);
-            self.forward(parameters, &mut tape);
+            self.load(weights, part, &mut tape);
+            let noise = (!factors.is_empty()).then(|| {
+                let count = factors.len() / inputs.rows;
+                let factors = &factors[rows.start * count..rows.end * count];
+                RowNoise { factors, sigmas: &weights.exact[self.layout.sigmas..] }
+            });
+            self.forward(weights, noise, &mut tape, &mut chunk.room);
             self.store(tape.view(), &mut out[first * self.output_width..]);
         }
     }
@@ -124,7 +169,7 @@ impl Program {
     /// backward pass if they are `learned`.
     pub fn convolve(
         &self,
-        parameters: &[Line],
+        weights: Weights,
         inputs: Inputs,
         learned: bool,
         chunk: &mut Chunk,
@@ -138,14 +183,7 @@ impl Program {
             let rows = first..inputs.rows.min(first + size);
             let inputs = self.rows(inputs, rows.clone());
             for (i, conv) in self.convs.iter().enumerate() {
-                conv.forward(
-                    self.level,
-                    parameters,
-                    inputs,
-                    learned,
-                    &mut traces[..=i],
-                    &mut room[0],
-                );
+                conv.forward(self.level, weights, inputs, learned, &mut traces[..=i], room);
             }
             for flatten in &self.flattens {
                 flatten.forward(self.level, traces, &mut tape.slice(rows.clone()));
@@ -155,17 +193,30 @@ impl Program {
 
     /// Puts the flat inputs on the tape.
     #[inline]
-    pub fn load(&self, inputs: Inputs, tape: &mut MatrixMut) {
+    pub fn load(&self, weights: Weights, inputs: Inputs, tape: &mut MatrixMut) {
+        if let Some(lookup) = &self.lookup {
+            lookup.forward(weights.table, inputs.codes, tape);
+        }
         for load in &self.loads {
             load.forward(inputs.floats, self.graph.input_floats(), tape);
         }
     }
 
     #[inline]
-    pub fn forward(&self, parameters: &[Line], tape: &mut MatrixMut) {
+    pub fn forward(
+        &self,
+        weights: Weights,
+        noise: Option<RowNoise>,
+        tape: &mut MatrixMut,
+        room: &mut Room,
+    ) {
+        let mut sections = self.layout.sections[self.convs.len()..].iter();
         for op in &self.ops {
             match op {
-                TapeOp::Dense(dense) => dense.forward(self.level, parameters, tape),
+                TapeOp::Dense(dense) => match noise.zip(sections.next().map(Vec::as_slice)) {
+                    Some(noise) => dense.forward_noisy(self.level, weights, noise, tape, room),
+                    None => dense.forward(self.level, weights, tape, room),
+                },
                 TapeOp::Transfer(transfer) => transfer.forward(tape),
             }
         }
@@ -189,7 +240,7 @@ impl Program {
         for op in self.ops.iter().rev() {
             match op {
                 TapeOp::Dense(dense) => {
-                    dense.backward(self.level, parameters, batch, tape, &mut chunk.room[0])
+                    dense.backward(self.level, parameters, batch, tape, &mut chunk.room)
                 }
                 TapeOp::Transfer(transfer) => transfer.backward(tape),
             }
@@ -210,12 +261,12 @@ impl Program {
     }
 
     /// Writes the gradient that `tape` gives a piece of a dense stage, after its backward pass.
-    pub fn dense_gradient(&self, piece: &Piece, tape: Matrix, out: &mut [Line]) {
+    pub fn dense_gradient(&self, piece: &Piece, tape: Matrix, out: &mut [Line], room: &mut Room) {
         let mut layers = self.ops.iter().filter_map(|op| match op {
             TapeOp::Dense(dense) => Some(dense),
             TapeOp::Transfer(_) => None,
         });
         let dense = layers.nth(piece.stage - self.convs.len()).expect("the stage is a dense one");
-        dense.gradient(self.level, &piece.rows, tape, out);
+        dense.gradient(self.level, &piece.rows, tape, out, &mut room.pairs);
     }
 }

@@ -6,6 +6,7 @@ use fearless_simd::Level;
 
 use crate::Activation;
 use crate::cpu::kernels::activation::{add_rows, normalise, normalise_backward, relu_backward};
+use crate::cpu::kernels::bf16::Bf16;
 use crate::cpu::kernels::dots::{transpose, wanted_dots};
 use crate::cpu::kernels::matrix::{Line, Matrix, MatrixMut, lines};
 use crate::cpu::kernels::product::{Product, Start};
@@ -23,7 +24,23 @@ pub struct Stage {
     pub sparse: bool,
     /// Whether the zeros of its input need no gradient.
     pub gated: bool,
+    /// Whether it multiplies in bfloat16, and its first line among the weights in that form.
+    pub bf16: Option<Bf16>,
+    pub paired_start: usize,
 }
+
+/// What one pass multiplies by.
+#[derive(Clone, Copy)]
+pub struct Weights<'a> {
+    /// Every stage's matrix.
+    pub exact: &'a [Line],
+    /// The weights of some stages in bfloat16. If it is empty, they go forwards in `f32`.
+    pub paired: &'a [Line],
+    pub table: &'a [Line],
+}
+
+/// Room for the two sides of a product in bfloat16.
+pub type Pairs = [Vec<Line>; 2];
 
 /// A layer's work on some rows. Only `out` and `out_gradient` have any width without LayerNorm.
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,33 +114,53 @@ impl Stage {
     }
 
     #[inline]
-    fn matrix<'a>(&self, parameters: &'a [Line]) -> Matrix<'a> {
+    pub fn matrix<'a>(&self, parameters: &'a [Line]) -> Matrix<'a> {
         Matrix::new(&parameters[self.start..], self.rows(), self.outputs, self.stride())
     }
 
-    /// Writes `[normal, scale, out]`.
+    /// Which of `[normal, scale, out]` takes the weighted sums.
+    pub fn sums_place(&self) -> usize {
+        if self.is_normed() { 0 } else { 2 }
+    }
+
+    /// Its biases, as a start for its sums.
+    #[inline]
+    pub fn biases<'a>(&self, weights: Weights<'a>) -> &'a [Line] {
+        self.matrix(weights.exact).row(self.inputs)
+    }
+
+    /// Writes `[normal, scale, out]`, with sums that go on from `start`.
     #[inline]
     pub fn forward(
         &self,
         level: Level,
-        parameters: &[Line],
+        weights: Weights,
         input: Matrix,
+        start: Start,
         mut columns: [MatrixMut; 3],
+        pairs: &mut Pairs,
     ) {
-        let matrix = self.matrix(parameters);
-        let product = Product {
-            left: input,
-            transposed: false,
-            sparse: self.sparse,
-            right: matrix.slice(0..self.inputs),
-            start: Start::Bias(matrix.row(self.inputs)),
-            relu: self.activation == Activation::Relu,
+        let (matrix, bf16) =
+            (self.matrix(weights.exact), self.bf16.filter(|_| !weights.paired.is_empty()));
+        let paired = bf16.map(|bf16| bf16.pair_columns(input, &mut pairs[0]));
+        let (left, right) = match &paired {
+            Some(left) => {
+                let right = &weights.paired[self.paired_start..];
+                (
+                    left.view(),
+                    Matrix::new(right, self.inputs.div_ceil(2), self.outputs, self.stride()),
+                )
+            }
+            None => (input, matrix.slice(0..self.inputs)),
         };
+        let relu = self.activation == Activation::Relu;
+        Product { left, transposed: false, sparse: self.sparse, right, start, relu }.write(
+            level,
+            bf16,
+            &mut columns[self.sums_place()],
+        );
         if self.is_normed() {
-            product.write(level, &mut columns[0]);
             normalise(level, [matrix.row(self.inputs + 1), matrix.row(self.inputs + 2)], columns);
-        } else {
-            product.write(level, &mut columns[2]);
         }
     }
 
@@ -151,14 +188,19 @@ impl Stage {
         parameters: &'a [Line],
         [rows, inputs]: [usize; 2],
         buffer: &'a mut Vec<Line>,
+        pairs: &mut Pairs,
     ) -> Reverse<'a> {
         let weights = self.matrix(parameters).slice(0..inputs);
-        if self.gated && (self.outputs >= 128 || rows < 4) {
+        // Transposing must pay for itself, which takes more rows where the arithmetic is cheap.
+        let is_long = self.outputs >= 128 && (self.bf16.is_none() || rows < 64);
+        if self.gated && (is_long || rows < 4) {
             return Reverse::Dots(weights);
         }
-        let mut transposed = MatrixMut::within(buffer, self.outputs, inputs);
+        let paired = self.bf16.map(|bf16| bf16.pair_columns(weights, &mut pairs[0]));
+        let weights = paired.as_ref().map_or(weights, MatrixMut::view);
+        let mut transposed = MatrixMut::within(buffer, weights.width(), inputs);
         transpose(level, weights, &mut transposed);
-        Reverse::Transposed { weights: transposed, sparse: !self.is_normed() }
+        Reverse::Transposed { weights: transposed, sparse: !self.is_normed(), bf16: self.bf16 }
     }
 
     /// Adds the gradient of the weights that read `input` to `start`, into their rows `out`.
@@ -168,16 +210,22 @@ impl Stage {
         [input, sums]: [Matrix; 2],
         start: Start,
         out: &mut [Line],
+        pairs: &mut Pairs,
     ) {
-        Product {
-            left: input,
-            transposed: true,
-            sparse: self.sparse,
-            right: sums,
-            start,
-            relu: false,
-        }
-        .write(level, &mut MatrixMut::new(out, input.width(), self.outputs, self.stride()));
+        let mut out = MatrixMut::new(out, input.width(), self.outputs, self.stride());
+        let paired = self.bf16.map(|bf16| {
+            let [left, right] = pairs;
+            [(input, left), (sums, right)].map(|(matrix, buffer)| {
+                let mut paired =
+                    MatrixMut::within(buffer, matrix.rows().div_ceil(2), matrix.width());
+                bf16.pair_rows(matrix, &mut paired);
+                paired
+            })
+        });
+        let [left, right] =
+            paired.as_ref().map_or([input, sums], |both| both.each_ref().map(MatrixMut::view));
+        Product { left, transposed: true, sparse: self.sparse, right, start, relu: false }
+            .write(level, self.bf16, &mut out);
     }
 
     /// Adds to `out` the gradient of the rows that follow the weights.
@@ -195,18 +243,27 @@ pub enum Reverse<'a> {
     /// Long rows, or few of them: a dot product for each input that ReLU let through.
     Dots(Matrix<'a>),
     /// Short rows: an ordinary product, which skips the gradients that ReLU stopped.
-    Transposed { weights: MatrixMut<'a>, sparse: bool },
+    Transposed { weights: MatrixMut<'a>, sparse: bool, bf16: Option<Bf16> },
 }
 
 impl Reverse<'_> {
     /// Writes the gradient of `input`. Where the stage is gated, that of a zero may be left as zero.
-    pub fn apply(&self, level: Level, sum_gradient: Matrix, input: Matrix, out: &mut MatrixMut) {
+    pub fn apply(
+        &self,
+        level: Level,
+        sum_gradient: Matrix,
+        input: Matrix,
+        out: &mut MatrixMut,
+        pairs: &mut Pairs,
+    ) {
         match *self {
             Self::Dots(weights) => wanted_dots(level, sum_gradient, weights, input, out),
-            Self::Transposed { ref weights, sparse } => {
-                let (left, right, start) = (sum_gradient, weights.view(), Start::Zero);
+            Self::Transposed { ref weights, sparse, bf16 } => {
+                let paired = bf16.map(|bf16| bf16.pair_columns(sum_gradient, &mut pairs[0]));
+                let left = paired.as_ref().map_or(sum_gradient, MatrixMut::view);
+                let (right, start) = (weights.view(), Start::Zero);
                 Product { left, transposed: false, sparse, right, start, relu: false }
-                    .write(level, out);
+                    .write(level, bf16, out);
             }
         }
     }

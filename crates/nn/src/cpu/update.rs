@@ -8,10 +8,12 @@ use super::kernels::cache::stream;
 use super::kernels::elementwise::{add, descend};
 use super::kernels::matrix::{Line, Matrix, grown};
 use super::layout::{Piece, take};
+use super::ops::Room;
+use super::ops::embed::TableGradient;
 use super::pool::ThreadPool;
 use super::program::{Chunk, Program};
-use super::weights::Weights;
-use crate::{Inputs, Loss, OptimizerStep, Outputs};
+use super::stage::Weights;
+use crate::{Inputs, Loss, OptimizerStep, Outputs, TableStep};
 
 /// The memory of an update, kept for the next one.
 #[derive(Default)]
@@ -21,7 +23,10 @@ pub struct Workspace {
     output_gradient: Vec<f32>,
     /// Those of the learned rows, then one for each share of the other rows.
     chunks: Vec<Chunk>,
+    /// One for each task that has no chunk.
+    rooms: Vec<Room>,
     gradient: Vec<Line>,
+    table_gradient: TableGradient,
     /// The gradient's sum of squares in each piece.
     squares: Vec<f32>,
 }
@@ -56,8 +61,12 @@ fn deal(
 
 impl Update<'_> {
     /// Runs each pass by its own weights.
-    pub fn forward(&mut self, weights: [&[Line]; 3]) {
+    pub fn forward(&mut self, weights: [Weights; 3]) {
         let Division { threads, conv_chunks, .. } = self.division;
+        let bundles = self.program.layout.bundle_count(threads);
+        if self.space.rooms.len() < bundles {
+            self.space.rooms.resize_with(bundles, Room::default);
+        }
         let count = self.division.dense_chunks().max(conv_chunks + 2 * threads);
         if self.space.chunks.len() < count {
             self.space.chunks.resize_with(count, Chunk::default);
@@ -69,7 +78,7 @@ impl Update<'_> {
     }
 
     /// Each thread takes a share of each pass: whole chunks of the learned rows, and one of the others.
-    fn convolve(&mut self, weights: [&[Line]; 3]) {
+    fn convolve(&mut self, weights: [Weights; 3]) {
         let (program, passes, threads) = (self.program, self.passes, self.division.threads);
         let counts = [self.division.conv_chunks, threads, threads];
         let mut tape = program.tape(&mut self.space.tape, self.division.tape_rows());
@@ -89,7 +98,7 @@ impl Update<'_> {
         });
     }
 
-    fn dense_forward(&mut self, weights: [&[Line]; 3]) {
+    fn dense_forward(&mut self, weights: [Weights; 3]) {
         let (program, passes, division) = (self.program, self.passes, self.division);
         let (mut tape, width) =
             (program.tape(&mut self.space.tape, division.tape_rows()), program.output_width);
@@ -99,28 +108,33 @@ impl Update<'_> {
         let mut outputs = self.space.outputs.each_mut().map(|outputs| &mut outputs[..]);
         let mut by_pass =
             (!division.is_by_chunks()).then(|| division.rows.map(|rows| tape.take(rows)));
-        let tasks = (0..division.threads).map(|thread| {
-            let rows = division.forward_rows(thread);
-            let tapes: [_; 3] = from_fn(|pass| {
-                by_pass.as_mut().map_or(&mut tape, |tapes| &mut tapes[pass]).take(rows[pass].len())
+        let tasks =
+            self.space.rooms[..division.threads].iter_mut().enumerate().map(|(thread, room)| {
+                let rows = division.forward_rows(thread);
+                let tapes: [_; 3] = from_fn(|pass| {
+                    by_pass
+                        .as_mut()
+                        .map_or(&mut tape, |tapes| &mut tapes[pass])
+                        .take(rows[pass].len())
+                });
+                tape.take(division.gap());
+                let out: [_; 3] =
+                    from_fn(|pass| front(&mut outputs[pass], rows[pass].len() * width));
+                (rows, tapes, out, room)
             });
-            tape.take(division.gap());
-            let out: [_; 3] = from_fn(|pass| front(&mut outputs[pass], rows[pass].len() * width));
-            (rows, tapes, out)
-        });
-        self.pool.for_each(division.threads, tasks, |(rows, mut tapes, out)| {
-            for ((inputs, rows), tape) in passes.into_iter().zip(rows).zip(&mut tapes) {
-                program.load(program.rows(inputs, rows), tape);
+        self.pool.for_each(division.threads, tasks, |(rows, mut tapes, out, room)| {
+            for (pass, (rows, tape)) in rows.into_iter().zip(&mut tapes).enumerate() {
+                program.load(weights[pass], program.rows(passes[pass], rows), tape);
             }
             let [mut learned, mut others, targets] =
                 tapes.each_mut().map(|tape| tape.slice(0..tape.rows()));
             // Rows that are neighbours share one reading of the weights.
-            if std::ptr::eq(weights[0], weights[1]) {
+            if std::ptr::eq(weights[0].exact, weights[1].exact) {
                 learned.absorb(&mut others);
             }
             for (weights, mut tape) in weights.into_iter().zip([learned, others, targets]) {
                 if tape.rows() > 0 {
-                    program.forward(weights, &mut tape);
+                    program.forward(weights, None, &mut tape, room);
                 }
             }
             tapes.iter().zip(out).for_each(|(tape, out)| program.store(tape.view(), out));
@@ -137,13 +151,28 @@ impl Update<'_> {
     }
 
     /// Finds the gradient of every parameter, and returns its norm.
-    pub fn backward(&mut self, online: &Weights) -> f32 {
-        self.dense_backward(online.effective());
+    pub fn backward(&mut self, weights: &[Line], noise: &[f32]) -> f32 {
+        self.dense_backward(weights);
         if !self.program.convs.is_empty() {
-            self.convolve_backward(online.effective());
+            self.convolve_backward(weights);
         }
-        self.complete_gradient(online.noise());
-        self.space.squares.iter().map(|&squares| f64::from(squares)).sum::<f64>().sqrt() as f32
+        self.complete_gradient(noise);
+        let table = self.program.lookup.as_ref().map(|lookup| {
+            let tape = self.program.tape(&mut self.space.tape, self.division.rows[0]);
+            lookup.gradient(
+                self.program.level,
+                self.passes[0].codes,
+                tape.view(),
+                &mut self.space.table_gradient,
+            )
+        });
+        self.space
+            .squares
+            .iter()
+            .chain(&table)
+            .map(|&squares| f64::from(squares))
+            .sum::<f64>()
+            .sqrt() as f32
     }
 
     fn dense_backward(&mut self, weights: &[Line]) {
@@ -188,7 +217,7 @@ impl Update<'_> {
     /// Adds up the chunks' gradients, finds the rest, and takes the sum of squares of each piece.
     fn complete_gradient(&mut self, noise: &[f32]) {
         let (program, layout, division) = (self.program, &self.program.layout, self.division);
-        let Workspace { tape, chunks, gradient, squares, .. } = self.space;
+        let Workspace { tape, chunks, rooms, gradient, squares, .. } = self.space;
         let chunks = &chunks[..if division.is_by_chunks() {
             division.dense_chunks()
         } else {
@@ -197,47 +226,78 @@ impl Update<'_> {
         let tape = program.tape(tape, division.rows[0]);
         squares.resize(layout.pieces.len(), 0.0);
         let (mut gradient, mut squares) =
-            (layout.halves(grown(gradient, layout.lines())), &mut squares[..]);
+            (layout.halves(grown(gradient, layout.layers())), &mut squares[..]);
         let bundles = layout.bundles(division.threads);
         let tasks = bundles
             .map(|bundle| (bundle, take(&mut gradient, bundle), front(&mut squares, bundle.len())));
-        self.pool.for_each(division.threads, tasks, |(bundle, mut rest, squares)| {
-            for (piece, squares) in bundle.iter().zip(squares) {
-                let out = take(&mut rest, from_ref(piece));
-                if piece.stage < program.convs.len() || division.is_by_chunks() {
-                    add_chunks(program, piece, chunks, out[0]);
-                } else {
-                    program.dense_gradient(piece, tape.view(), out[0]);
+        self.pool.for_each(
+            division.threads,
+            tasks.zip(rooms),
+            |((bundle, mut rest, squares), room)| {
+                for (piece, squares) in bundle.iter().zip(squares) {
+                    let out = take(&mut rest, from_ref(piece));
+                    if piece.stage < program.convs.len() || division.is_by_chunks() {
+                        add_chunks(program, piece, chunks, out[0]);
+                    } else {
+                        program.dense_gradient(piece, tape.view(), out[0], room);
+                    }
+                    *squares = layout.finish_gradient(program.level, piece, noise, out);
                 }
-                *squares = layout.finish_gradient(program.level, piece, noise, out);
-            }
-        });
+            },
+        );
     }
 
-    /// Moves the weights and the moments by `step`, with the gradient times `clip`.
+    /// Moves the weights and the moments by `step`, with the gradient times `clip`. If `paired` is
+    /// not empty, it gets the new weights in bfloat16 while they are still in the cache.
     pub fn descend(
         &mut self,
         step: OptimizerStep,
         clip: f32,
         [weights, first, second]: [&mut [Line]; 3],
+        mut paired: &mut [Line],
     ) {
-        let (layout, level, streamed) = (&self.program.layout, self.program.level, self.streamed);
+        let (layout, level) = (&self.program.layout, self.program.level);
+        let streamed = self.streamed && paired.is_empty();
         let mut rests = [&mut self.space.gradient[..], weights, first, second]
             .map(|buffer| layout.halves(buffer));
-        let bundles = layout.bundles(self.division.threads);
-        let tasks = bundles.map(|bundle| rests.each_mut().map(|rest| take(rest, bundle)));
-        self.pool.for_each(self.division.threads, tasks, |[gradient, weights, first, second]| {
-            for i in (0..2).filter(|&i| !gradient[i].is_empty()) {
-                descend(
-                    level,
-                    step,
-                    clip,
-                    gradient[i],
-                    [weights[i], first[i], second[i]],
-                    streamed,
-                );
+        let tasks = layout.bundles(self.division.threads).map(|bundle| {
+            (
+                bundle,
+                rests.each_mut().map(|rest| take(rest, bundle)),
+                layout.take_paired(&mut paired, bundle),
+            )
+        });
+        self.pool.for_each(self.division.threads, tasks, |(bundle, mut rests, mut paired)| {
+            for pieces in bundle.chunks(if paired.is_empty() { usize::MAX } else { 1 }) {
+                let [gradient, weights, first, second] =
+                    rests.each_mut().map(|rest| take(rest, pieces));
+                for i in (0..2).filter(|&i| !gradient[i].is_empty()) {
+                    descend(
+                        level,
+                        step,
+                        clip,
+                        gradient[i],
+                        [weights[i], first[i], second[i]],
+                        streamed,
+                    );
+                }
+                layout.pair(&pieces[0], weights[0], layout.take_paired(&mut paired, pieces));
             }
         });
+    }
+
+    /// The same for the table, given whole buffers of weights and second moments.
+    pub fn descend_table(
+        &mut self,
+        step: impl FnOnce() -> TableStep,
+        clip: f32,
+        buffers: [&mut [Line]; 2],
+    ) {
+        if let Some(lookup) = &self.program.lookup {
+            let tables = buffers
+                .map(|buffer| buffer.get_mut(self.program.layout.layers()..).unwrap_or_default());
+            lookup.descend(self.program.level, step(), clip, &self.space.table_gradient, tables);
+        }
     }
 }
 
@@ -257,7 +317,7 @@ fn chunk_gradient(
     for (i, bundle) in program.layout.bundles(threads).enumerate() {
         let out = if is_for_another(i) { &mut *staged } else { &mut *gradient };
         for piece in bundle {
-            program.dense_gradient(piece, tape, &mut out[piece.lines.clone()]);
+            program.dense_gradient(piece, tape, &mut out[piece.lines.clone()], &mut chunk.room);
         }
         if let (true, Some(first), Some(last)) = (is_for_another(i), bundle.first(), bundle.last())
         {

@@ -5,7 +5,9 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::{Architecture, Conv, Graph, Image, Init, Inputs, Optimizer, Pixels, Training};
+use crate::{
+    Architecture, Conv, Embedding, Graph, Image, Init, Inputs, Optimizer, Pixels, Training,
+};
 
 pub type Random = Xoshiro256PlusPlus;
 
@@ -29,18 +31,15 @@ pub fn levels() -> Vec<Level> {
 }
 
 pub fn training(optimizer: Optimizer, threads: usize) -> Training {
-    Training { optimizer, max_grad_norm: None, target: true, noise_seed: 7, threads }
+    Training { target: true, soft_target: true, noise_seed: 7, threads, ..Training::new(optimizer) }
 }
 
 pub fn dense(features: usize, hidden: &[usize], outputs: &[usize]) -> Architecture {
     Architecture {
-        images: Vec::new(),
         features,
         hidden: hidden.to_vec(),
         outputs: outputs.to_vec(),
-        layer_norm: false,
-        noisy: false,
-        shared_output_bias: false,
+        ..Architecture::default()
     }
 }
 
@@ -67,6 +66,11 @@ pub fn graph(rng: &mut Random, images: usize) -> Graph {
     loop {
         let plain = Architecture {
             images: (0..images).map(|_| image(rng)).collect(),
+            embedding: rng.random_bool(0.3).then(|| Embedding {
+                codes: rng.random_range(1..3),
+                rows: 700,
+                width: 20,
+            }),
             features: *[0, 0, 1, 4, 17, 70, 300].choose(rng).unwrap(),
             hidden: (0..rng.random_range(0..3)).map(|_| *widths.choose(rng).unwrap()).collect(),
             outputs: (0..rng.random_range(1..4))
@@ -95,6 +99,7 @@ pub struct Rows {
     rows: usize,
     floats: Vec<f32>,
     bytes: Vec<u8>,
+    codes: Vec<u32>,
 }
 
 impl Rows {
@@ -109,11 +114,16 @@ impl Rows {
         };
         let floats = draw(graph.input_floats());
         let floats = floats.into_iter().map(|byte| f32::from(byte as i8) / 100.0).collect();
-        Self { rows, floats, bytes: draw(graph.input_bytes()) }
+        let (bytes, codes) = (draw(graph.input_bytes()), draw(graph.input_codes()));
+        let codes = codes
+            .into_iter()
+            .map(|byte| 7 * u32::from(byte) % graph.table().unwrap().shape[0] as u32)
+            .collect();
+        Self { rows, floats, bytes, codes }
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs { rows: self.rows, floats: &self.floats, bytes: &self.bytes }
+        Inputs { rows: self.rows, floats: &self.floats, bytes: &self.bytes, codes: &self.codes }
     }
 }
 

@@ -10,14 +10,14 @@ use crate::cpu::division::{Division, Split};
 use crate::cpu::lowering::lower;
 use crate::cpu::ops::patches::{Patches, Window};
 use crate::{
-    Architecture, Batch, Conv, Graph, Image, Learner, Network, Optimizer, Part, Pixels, Scratch,
-    noise,
+    Architecture, Batch, Conv, Draw, Graph, Image, Learner, Network, Optimizer, Part, Pixels,
+    Precision, Scratch, noise,
 };
 
-fn twin<'a>(graph: &'a Graph, parameters: &[f32], part: Option<Part>) -> Twin<'a> {
+fn twin<'a>(graph: &'a Graph, parameters: &[f32], draw: Option<Draw>) -> Twin<'a> {
     let mut factors = Vec::new();
-    if let Some(part) = part {
-        noise(graph, 7, 0, part, &mut factors);
+    if let Some(draw) = draw {
+        noise(graph, 7, draw, &mut factors);
     }
     Twin { graph, parameters: parameters.iter().map(|&p| p.into()).collect(), noise: factors }
 }
@@ -58,19 +58,22 @@ fn check(seed: u64, graph: &Graph, row_counts: &[usize], scratch: &mut Scratch) 
     Network::new(graph, &online).predict(learned, scratch, &mut out);
     assert_close(&out, &twin(graph, &online, None).predict(learned), 1e-3, &(seed, graph));
 
-    let mut noisy = twin(graph, &online, Some(Part::Online));
-    let targets = twin(graph, &target, Some(Part::Target)).predict(later);
-    let truth = [noisy.predict(learned), noisy.predict(other), targets];
+    let [mut noisy, choosing, valuing] =
+        [0, 1, 2].map(|pass| twin(graph, [&online, &target][pass / 2], Some(Draw::Pass(pass, 0))));
+    let truth = [noisy.predict(learned), choosing.predict(other), valuing.predict(later)];
+    let acting = |row| twin(graph, &online, Some(Draw::Action(5 + row as u64))).row(learned, row);
+    let acting: Vec<_> = (0..counts[0]).flat_map(acting).collect();
     let slopes = slopes(rng, &mut noisy, &rows[0], &weights);
     for level in cases::levels() {
         let context = (seed, level, counts, graph);
         let training = cases::training(Optimizer::Adam { epsilon: 1e-8 }, 1);
         let mut learner = Learner::with_level(graph, training, &online, level);
         learner.write(Part::Target, &target);
-        learner.predict(learned, &mut out);
+        learner.predict(learned, 5, &mut out);
+        assert_close(&out, &acting, 1e-3, &context);
         let batch = Batch { learned, online: Some(other), target: Some(later) };
         let norm = learner.fit(batch, 0.1, &mut |outputs, gradient| {
-            assert_eq!(outputs.learned, out, "{context:?}");
+            assert!(!noisy.noise.is_empty() || outputs.learned == out, "{context:?}");
             for (ours, truth) in
                 [outputs.learned, outputs.online, outputs.target].iter().zip(&truth)
             {
@@ -80,8 +83,13 @@ fn check(seed: u64, graph: &Graph, row_counts: &[usize], scratch: &mut Scratch) 
             true
         });
         // Adam's first moment starts as a tenth of the gradient.
-        let gradient: Vec<f64> =
+        let mut gradient: Vec<f64> =
             learner.read(Part::FirstMoment).iter().map(|&m| 10.0 * f64::from(m)).collect();
+        // A table has none, but its second starts as a thousandth of the square.
+        let (second, moved) = (learner.read(Part::SecondMoment), learner.read(Part::Online));
+        for i in graph.table().map_or(0..0, |table| table.range.clone()) {
+            gradient[i] = f64::from((1000.0 * second[i]).sqrt().copysign(online[i] - moved[i]));
+        }
         let length = |values: &[f64]| values.iter().map(|g| g * g).sum::<f64>().sqrt();
         assert_close(&[norm.unwrap()], &[length(&gradient)], 1e-4, &context);
         for (start, direction, slope) in &slopes {
@@ -108,7 +116,7 @@ fn batches_that_are_summed_by_chunks_match_the_twin() {
         Architecture { layer_norm: true, noisy: true, shared_output_bias: true, ..plain.clone() };
     for (seed, graph, rows, chunks) in [(0, plain.graph(), 251, 2), (1, full.graph(), 391, 6)] {
         assert_eq!(
-            Division::new(&lower(&graph, Level::new()), [rows; 3], 1).split,
+            Division::new(&lower(&graph, Level::new(), Precision::F32), [rows; 3], 1).split,
             Split::Chunks(chunks)
         );
         check(seed, &graph, &[rows], &mut Scratch::default());
@@ -174,4 +182,43 @@ fn equal_patches_are_kept_once() {
     let (window, mut patches) = (Window::new([1, 1, 6], 1, &conv, true), Patches::default());
     patches.find(Level::new(), &window, [1, 2, 1, 2, 3, 4, 3, 4, 1, 2, 1, 9].chunks(6));
     assert_eq!((patches.numbers, patches.origins), (vec![1, 1, 2, 2, 1, 3], vec![0, 4, 10]));
+}
+
+#[test]
+fn bfloat16_gives_nearly_the_gradient_of_f32() {
+    let mut gaps = Vec::new();
+    for seed in 0..60 {
+        let rng = &mut cases::random(seed);
+        let graph = if seed % 2 == 0 { super::graphs::tangle(rng) } else { cases::graph(rng, 1) };
+        let count = *[3, 33, 70].choose(rng).unwrap();
+        let (parameters, rows) = (cases::parameters(rng, &graph), Rows::new(rng, &graph, count));
+        let [exact, rounded] = [Precision::F32, Precision::Bf16].map(|precision| {
+            let training = crate::Training {
+                precision,
+                ..cases::training(Optimizer::Adam { epsilon: 1e-8 }, 1)
+            };
+            let mut learner = Learner::new(&graph, training, &parameters);
+            // The second update reads the weights that the first has rounded.
+            for rate in [1e-4, 0.0] {
+                learner.fit(
+                    Batch { learned: rows.inputs(), online: None, target: None },
+                    rate,
+                    &mut |outputs, gradient| {
+                        gradient
+                            .iter_mut()
+                            .zip(outputs.learned)
+                            .for_each(|(slope, out)| *slope = out - 1.0);
+                        true
+                    },
+                );
+            }
+            learner.read(Part::FirstMoment)
+        });
+        let error: f32 = exact.iter().zip(rounded).map(|(a, b)| (a - b).powi(2)).sum();
+        gaps.push((error / exact.iter().map(|a| a * a).sum::<f32>()).sqrt());
+    }
+    gaps.sort_by(f32::total_cmp);
+    // Rounding can move a unit across the corner of its ReLU, so a few are further off.
+    assert!(gaps[30] < 0.02 && gaps[59] < 0.3, "{gaps:?}");
+    assert_eq!(gaps[30] > 0.0, crate::has_bf16());
 }

@@ -10,6 +10,10 @@ pub fn tangle(rng: &mut impl Rng) -> Graph {
     let mut graph = Graph::default();
     // The values that nothing reads yet.
     let mut loose = vec![graph.input(Pixels::Floats, Shape::flat(rng.random_range(1..20)))];
+    if rng.random() {
+        let rows = *[5, 600].choose(rng).unwrap();
+        loose.push(graph.embed("table", rng.random_range(1..4), [rows, rng.random_range(1..35)]));
+    }
     let image = graph.input(Pixels::Bytes(0.01), Shape::of_image([2, 5, 6]));
     let trunk = graph.conv("trunk", image, conv(rng), Activation::Relu);
     for name in ["left", "right"] {

@@ -4,6 +4,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::cases::{self, Random, assert_close};
+use crate::cpu::kernels::bf16::Bf16;
 use crate::cpu::kernels::dots::{transpose, wanted_dots};
 use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut, lines};
 use crate::cpu::kernels::product::{Product, Start};
@@ -76,8 +77,11 @@ fn products_match_three_loops_and_skipping_zeros_changes_no_bit() {
             let [dense, sparse] = [false, true].map(|sparse| {
                 let (left, right, mut out) = (left.view(), right.view(), before.clone());
                 let start = [Start::Zero, Start::Bias(&bias.data), Start::Keep][start];
-                Product { left, transposed, sparse, right, start, relu }
-                    .write(level, &mut out.view_mut());
+                Product { left, transposed, sparse, right, start, relu }.write(
+                    level,
+                    None,
+                    &mut out.view_mut(),
+                );
                 out.values()
             });
             assert_close(&dense, &truth, 1e-4, &(seed, level));
@@ -106,5 +110,54 @@ fn dots_and_transposes_match_their_definitions() {
             transpose(level, left.view(), &mut out.view_mut());
             assert_eq!(out.values(), table([depth, rows], |i, j| left.at(j, i) as f32));
         }
+    }
+}
+
+#[test]
+fn products_in_bfloat16_match_three_loops_over_rounded_numbers() {
+    let level = cases::levels()[0];
+    let Some(bf16) = Bf16::detect(level) else { return };
+    let rounded = |x: f64| {
+        let bits = (x as f32).to_bits();
+        f64::from(f32::from_bits((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff_0000))
+    };
+    let by_rows = |matrix: &Owned| {
+        let mut out =
+            Owned::random(&mut cases::random(0), [matrix.rows.div_ceil(2), matrix.width], 1.0, 0.0);
+        bf16.pair_rows(matrix.view(), &mut out.view_mut());
+        out
+    };
+    for seed in 0..200 {
+        let rng = &mut cases::random(seed);
+        let ([rows, depth, width], transposed) = (sizes(rng), rng.random());
+        let filled = *[0.05, 0.5, 1.0].choose(rng).unwrap();
+        let left = Owned::random(
+            rng,
+            if transposed { [depth, rows] } else { [rows, depth] },
+            filled,
+            f32::NAN,
+        );
+        let right = Owned::random(rng, [depth, width], 1.0, 0.0);
+        let truth = table([rows, width], |i, j| {
+            let term = |k| {
+                rounded(right.at(k, j))
+                    * rounded(if transposed { left.at(k, i) } else { left.at(i, k) })
+            };
+            (0..depth).map(term).sum()
+        });
+        let (mut buffer, paired, right) = (Vec::new(), by_rows(&left), by_rows(&right));
+        let across = bf16.pair_columns(left.view(), &mut buffer);
+        let (left, right) = (if transposed { paired.view() } else { across.view() }, right.view());
+        let [dense, sparse] = [false, true].map(|sparse| {
+            let mut out = Owned::random(rng, [rows, width], 1.0, 0.0);
+            Product { left, transposed, sparse, right, start: Start::Zero, relu: false }.write(
+                level,
+                Some(bf16),
+                &mut out.view_mut(),
+            );
+            out.values()
+        });
+        assert_close(&dense, &truth, 1e-4, &seed);
+        assert_eq!(dense, sparse, "{seed}");
     }
 }

@@ -5,7 +5,7 @@ use crate::{Batch, Inputs, Learner, Optimizer, Part, Training};
 
 /// Makes an update in which `w` has the gradient `x * slope`, and `b` has `slope`.
 fn update(learner: &mut Learner, x: f32, slope: f32) -> Option<f32> {
-    let learned = Inputs { rows: 1, floats: &[x], bytes: &[] };
+    let learned = Inputs { rows: 1, floats: &[x], bytes: &[], codes: &[] };
     learner.fit(Batch { learned, online: None, target: None }, 0.1, &mut |_, gradient| {
         gradient[0] = slope;
         true

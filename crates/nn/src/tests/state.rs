@@ -4,8 +4,8 @@ use super::cases::{self, Rows};
 use crate::cpu::pool::ThreadPool;
 use crate::cpu::tuner::{ThreadTuner, Threading};
 use crate::{
-    Architecture, Batch, Conv, Graph, Image, Inputs, Learner, Network, Optimizer, Part, Pixels,
-    Scratch, Training, noise,
+    Architecture, Batch, Conv, Draw, Graph, Image, Inputs, Learner, Network, Optimizer, Part,
+    Pixels, Precision, Scratch, Training, noise,
 };
 
 const ADAM: Optimizer = Optimizer::Adam { epsilon: 1e-8 };
@@ -43,7 +43,7 @@ fn advance(learner: &mut Learner, graph: &Graph) -> Vec<f32> {
     let rows = [0, 1, 2].map(|pass| Rows::new(rng, graph, [37, 1, 270, 7][(step + pass) % 4]));
     let [learned, online, target] = [0, 1, 2].map(|pass| rows[pass].inputs());
     let mut out = vec![0.0; target.rows * graph.output_width()];
-    learner.predict(target, &mut out);
+    learner.predict(target, step as u64, &mut out);
     let batch = Batch { learned, online: (step % 2 == 0).then_some(online), target: Some(target) };
     let norm = learner.fit(batch, 1e-3, &mut |outputs, gradient| {
         let targets = outputs.online.iter().chain(outputs.target).cycle();
@@ -67,7 +67,8 @@ fn threads_change_no_bit() {
     // Only the streaming stores differ by instruction set, and the last network uses them all.
     for (graph, levels) in large().iter().zip([1, 1, 4]) {
         let parameters = cases::parameters(&mut cases::random(0), graph);
-        for level in cases::levels().into_iter().take(levels) {
+        let exact = cases::levels().into_iter().take(levels).map(|level| (level, Precision::F32));
+        for (level, precision) in exact.chain([(cases::levels()[0], Precision::Bf16)]) {
             let ways = [
                 (1, Threading::Alone),
                 (2, Threading::Cached),
@@ -76,8 +77,11 @@ fn threads_change_no_bit() {
                 (3, Threading::Streamed),
             ];
             let [alone, others @ ..] = ways.map(|(threads, way)| {
-                let training =
-                    Training { max_grad_norm: Some(1.0), ..cases::training(ADAM, threads) };
+                let training = Training {
+                    max_grad_norm: Some(1.0),
+                    precision,
+                    ..cases::training(ADAM, threads)
+                };
                 let mut learner = Learner::with_level(graph, training, &parameters, level);
                 learner.tuner = ThreadTuner::new([way; 3]);
                 let results: Vec<_> = (0..4).map(|_| advance(&mut learner, graph)).collect();
@@ -105,7 +109,9 @@ fn the_tuner_settles_on_the_fastest_way_and_follows_a_change() {
 #[test]
 fn a_learner_rebuilt_from_its_parts_continues_bit_for_bit() {
     for seed in 0..30 {
-        let (rng, training) = (&mut cases::random(seed), cases::training(ADAM, 1));
+        let precision = if seed % 2 == 0 { Precision::F32 } else { Precision::Bf16 };
+        let (rng, training) =
+            (&mut cases::random(seed), Training { precision, ..cases::training(ADAM, 1) });
         let graph = &cases::graph(rng, seed as usize % 3);
         let parameters = cases::parameters(rng, graph);
         let mut original = Learner::new(graph, training, &parameters);
@@ -138,7 +144,7 @@ fn a_row_has_the_same_bits_alone_as_in_a_batch() {
         for (i, expected) in all.chunks(width).enumerate() {
             let floats = &rows.inputs().floats[i * floats..][..floats];
             let bytes = &rows.inputs().bytes[i * bytes..][..bytes];
-            network.predict(Inputs { rows: 1, floats, bytes }, scratch, &mut one);
+            network.predict(Inputs { rows: 1, floats, bytes, codes: &[] }, scratch, &mut one);
             assert_eq!(one, expected);
         }
     }
@@ -181,8 +187,8 @@ fn no_rows_are_no_work() {
     for graph in &large() {
         let parameters = cases::parameters(&mut cases::random(3), graph);
         let mut learner = Learner::new(graph, cases::training(ADAM, 2), &parameters);
-        let learned = Inputs { rows: 0, floats: &[], bytes: &[] };
-        learner.predict(learned, &mut []);
+        let learned = Inputs::default();
+        learner.predict(learned, 0, &mut []);
         assert_eq!(
             learner.fit(Batch { learned, online: None, target: None }, 0.1, &mut |_, _| true),
             Some(0.0)
@@ -192,20 +198,28 @@ fn no_rows_are_no_work() {
 }
 
 #[test]
-fn noise_is_a_signed_root_of_a_normal_and_follows_its_three_arguments() {
+fn noise_is_a_signed_root_of_a_normal_and_is_new_for_each_draw() {
     let graph = Architecture { noisy: true, ..cases::dense(20_000, &[6], &[1, 4]) }.graph();
-    let draw = |seed, updates, part| {
-        let mut factors = vec![9.0];
-        noise(&graph, seed, updates, part, &mut factors);
+    let draw = |seed, draw| {
+        let mut factors = Vec::new();
+        noise(&graph, seed, draw, &mut factors);
         factors
     };
-    let factors = draw(1, 5, Part::Online);
+    let factors = draw(1, Draw::Pass(0, 5));
     assert_eq!(factors.len(), (20_000 + 6) + (3 + 1) + (3 + 4));
-    assert_eq!(factors, draw(1, 5, Part::Online));
+    assert_eq!(factors, draw(1, Draw::Pass(0, 5)));
     let mean = |power| factors.iter().map(|factor| factor.powi(power)).sum::<f32>() / 20_017.0;
     // E|x| = √(2/π) and E[x²] = 1.
     cases::assert_close(&[mean(1), mean(2), mean(4)], &[0.0, 0.7979, 1.0], 0.02, &"moments");
-    for other in [draw(2, 5, Part::Online), draw(1, 6, Part::Online), draw(1, 5, Part::Target)] {
+    for other in [
+        (2, Draw::Pass(0, 5)),
+        (1, Draw::Pass(0, 6)),
+        (1, Draw::Pass(1, 5)),
+        (1, Draw::Pass(2, 5)),
+        (1, Draw::Action(5)),
+    ]
+    .map(|(seed, other)| draw(seed, other))
+    {
         let correlation = factors.iter().zip(other).map(|(a, b)| a * b).sum::<f32>() / 20_017.0;
         assert!(correlation.abs() < 0.03);
     }
@@ -222,5 +236,40 @@ fn a_pool_runs_each_task_once_and_survives_a_panic() {
         let mut counts = vec![0; round % 300];
         pool.for_each(1 + round % 5, counts.iter_mut(), |count| *count += 1);
         assert!(counts.iter().all(|&count| count == 1));
+    }
+}
+
+#[test]
+fn a_long_table_moves_only_the_rows_used_and_its_target_follows_in_sweeps() {
+    let embedding = Some(crate::Embedding { codes: 1, rows: 1000, width: 1 });
+    let graph = Architecture { embedding, ..cases::dense(0, &[], &[1]) }.graph();
+    let mut learner = Learner::new(&graph, cases::training(ADAM, 1), &[1.0; 1002]);
+    learner.write(Part::Target, &[0.0; 1002]);
+    for _ in 0..4 {
+        let learned = Inputs { rows: 1, codes: &[700], ..Inputs::default() };
+        learner.fit(Batch { learned, online: None, target: None }, 1e-3, &mut |_, gradient| {
+            gradient[0] = 1.0;
+            true
+        });
+        learner.blend_target(0.5);
+    }
+    let (online, target) = (learner.read(Part::Online), learner.read(Part::Target));
+    cases::assert_close(&online[699..702], &[1.0, 0.996, 1.0], 1e-5, &"online");
+    assert_eq!([target[0], target[300], target[600], target[999]], [1.0 - 0.5f32.powi(4); 4]);
+}
+
+#[test]
+fn scaling_in_place_is_reading_multiplying_and_writing() {
+    for seed in 0..10 {
+        let rng = &mut cases::random(seed);
+        let graph = super::graphs::tangle(rng);
+        let mut expected = cases::parameters(rng, &graph);
+        let mut learner = Learner::new(&graph, cases::training(ADAM, 1), &expected);
+        learner.scale(Part::Target, [2.0, 3.0]);
+        for tensor in graph.tensors() {
+            let factor = if tensor.name.starts_with("output") { 3.0 } else { 2.0 };
+            expected[tensor.range.clone()].iter_mut().for_each(|value| *value *= factor);
+        }
+        assert!(learner.read(Part::Target) == expected, "{seed}");
     }
 }

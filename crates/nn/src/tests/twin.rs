@@ -36,6 +36,13 @@ impl Twin<'_> {
                     }
                     None => self.activate(affine, self.dense(&affine.layer, &read, &mut noise)),
                 },
+                Op::Embed(table) => {
+                    let codes = &inputs.codes[row * graph.input_codes()..][..graph.input_codes()];
+                    let entry = |i: usize| {
+                        codes[i % codes.len()] as usize * table.shape[1] + i / codes.len()
+                    };
+                    (0..size).map(|i| self.parameters[entry(i)]).collect()
+                }
                 Op::Concat => read,
                 &Op::Slice { start } => read[start..start + size].into(),
             });

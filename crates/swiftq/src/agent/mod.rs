@@ -99,7 +99,7 @@ impl Agent {
             observation_mask: self.settings.observation_mask,
             masked: state.masked == Some(true),
             architecture: match &plan.model {
-                Approximator::Network { architecture, .. } => Some(architecture.clone()),
+                Approximator::Network { architecture, .. } => Some(architecture.as_ref().clone()),
                 Approximator::Table { .. } => None,
             },
             head: q.scales.head(plan),

@@ -20,7 +20,9 @@ fn learned_atoms(options: Options) -> Vec<f32> {
     agent.learn(20_000).unwrap();
     let (plan, q) = (&agent.trainer.plan, &mut agent.trainer.q);
     let mut outputs = vec![0.0; plan.head.width()];
-    q.function.predict(Inputs { rows: 1, floats: &[1.0, 0.0], bytes: &[] }, &mut outputs).unwrap();
+    q.function
+        .predict(Inputs { rows: 1, floats: &[1.0, 0.0], bytes: &[], codes: &[] }, 0, &mut outputs)
+        .unwrap();
     plan.head.read(&outputs, &mut head::HeadScratch::default()).atoms.to_vec()
 }
 

@@ -5,13 +5,15 @@
 mod categorical;
 mod countdown;
 mod dueling;
+mod lanes;
 mod objective;
 mod quantile;
 mod scalar;
 pub(crate) mod stretch;
 
 pub(crate) use countdown::{Countdown, annuity};
-pub(crate) use objective::{LARGEST_ERROR, Objective};
+use lanes::{LANES, vectorised};
+pub(crate) use objective::{Errors, LARGEST_ERROR, Objective};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -40,12 +42,13 @@ pub(crate) enum Kind {
 pub(crate) struct HeadScratch {
     atoms: Vec<f32>,
     values: Vec<f32>,
+    offsets: Vec<f32>,
 }
 
 /// A network's outputs, understood.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading<'a> {
-    /// `[row, action, atom]`: values, quantiles or probabilities.
+    /// `[row, action, atom]`: values, quantiles or probabilities, each action's [`Head::stride`] apart.
     pub(crate) atoms: &'a [f32],
     /// `[row, action]`: the expected returns.
     pub(crate) values: &'a [f32],
@@ -88,47 +91,66 @@ impl Head {
         (self.actions + usize::from(self.dueling)) * self.atoms()
     }
 
+    /// The room that one action's atoms take once they are read.
+    #[inline]
+    fn stride(&self) -> usize {
+        if self.atoms() == 1 { 1 } else { self.atoms().next_multiple_of(LANES) }
+    }
+
     /// Turns rows of outputs into values.
     #[inline]
     pub(crate) fn read<'a>(&self, outputs: &'a [f32], scratch: &'a mut HeadScratch) -> Reading<'a> {
-        let HeadScratch { atoms, values } = scratch;
-        let count = self.atoms();
-        if self.dueling {
-            dueling::combine(outputs, self.actions, count, atoms);
+        if self.atoms() > 1 {
+            self.read_distributions(outputs, scratch);
+            return Reading { atoms: &scratch.atoms, values: &scratch.values };
         }
-        values.clear();
-        if let Kind::Categorical { low, high, .. } = self.kind {
-            if !self.dueling {
-                outputs.clone_into(atoms);
-            }
-            let support = categorical::Support::new(low, high, count);
-            values.extend(
-                atoms
-                    .chunks_exact_mut(count)
-                    .map(|logits| support.mean(categorical::softmax(logits))),
-            );
-            return Reading { atoms, values };
+        let HeadScratch { atoms, values, .. } = scratch;
+        if self.dueling {
+            atoms.resize(outputs.len() / self.width() * self.actions, 0.0);
+            dueling::combine(outputs, self.actions, 1, &mut [0.0], atoms);
         }
         let atoms = if self.dueling { atoms } else { outputs };
-        if self.stretched {
-            values.extend(atoms.iter().map(|&output| stretch::value(output)));
-            return Reading { atoms, values };
-        } else if count == 1 {
+        if !self.stretched {
             return Reading { atoms, values: atoms };
         }
-        values.extend(
-            atoms
-                .chunks_exact(count)
-                .map(|quantiles| sum(quantiles.iter().copied()) / count as f32),
-        );
+        values.clear();
+        values.extend(atoms.iter().map(|&output| stretch::value(output)));
         Reading { atoms, values }
     }
-}
 
-/// A sum in a fixed order whose additions do not all wait for each other.
-#[inline]
-fn sum(terms: impl Iterator<Item = f32>) -> f32 {
-    let mut partial = [0.0; 4];
-    terms.enumerate().for_each(|(i, term)| partial[i % 4] += term);
-    (partial[0] + partial[1]) + (partial[2] + partial[3])
+    fn read_distributions(&self, outputs: &[f32], scratch: &mut HeadScratch) {
+        let (HeadScratch { atoms, values, offsets }, count, stride) =
+            (scratch, self.atoms(), self.stride());
+        values.resize(outputs.len() / self.width() * self.actions, 0.0);
+        atoms.clear();
+        atoms.resize(values.len() * stride, 0.0);
+        offsets.resize(count, 0.0);
+        vectorised!(simd => {
+            if self.dueling {
+                dueling::combine(outputs, self.actions, stride, offsets, atoms);
+            } else {
+                for (atoms, outputs) in atoms.chunks_exact_mut(stride).zip(outputs.chunks_exact(count)) {
+                    atoms[..count].copy_from_slice(outputs);
+                }
+            }
+            for (value, atoms) in values.iter_mut().zip(atoms.chunks_exact_mut(stride)) {
+                *value = match self.kind {
+                    Kind::Categorical { low, high, .. } => categorical::Support::new(low, high, count).softmax(simd, atoms),
+                    _ => quantile::mean(simd, atoms, count),
+                };
+            }
+        });
+    }
+
+    /// The reverse of [`Self::read`] for one row: adds to its outputs' `gradient` what follows from
+    /// `weight` times the `slopes` of a loss on one action's values, quantiles or logits.
+    #[inline(always)]
+    fn backward(&self, action: usize, slopes: &mut [f32], weight: f32, gradient: &mut [f32]) {
+        slopes.iter_mut().for_each(|slope| *slope *= weight);
+        if self.dueling {
+            return dueling::spread(slopes, action, gradient);
+        }
+        let taken = gradient[action * slopes.len()..].iter_mut();
+        taken.zip(slopes).for_each(|(gradient, slope)| *gradient += *slope);
+    }
 }

@@ -1,9 +1,11 @@
 //! From a minibatch's outputs to the gradient of its mean loss.
 
+use fearless_simd::Simd;
 use swiftq_nn::Outputs;
 
 use super::categorical::{self, Support};
-use super::{Head, HeadScratch, Kind, dueling, quantile, scalar, stretch};
+use super::lanes::vectorised;
+use super::{Head, HeadScratch, Kind, Reading, quantile, scalar, stretch};
 use crate::memory::SampledTransition;
 use crate::target;
 
@@ -14,8 +16,16 @@ pub(crate) const LARGEST_ERROR: f32 = 1e18;
 #[derive(Default)]
 pub(crate) struct Objective {
     scratch: [HeadScratch; 3],
+    pub(crate) errors: Errors,
+    /// Room for one distribution each.
     targets: Vec<f32>,
+    places: Vec<f32>,
     slopes: Vec<f32>,
+}
+
+/// What the rows of the latest minibatch showed.
+#[derive(Default)]
+pub(crate) struct Errors {
     /// How badly each row was predicted, as priorities measure it.
     pub(crate) surprises: Vec<f32>,
     /// Each row's target for its mean value.
@@ -30,7 +40,7 @@ pub(crate) struct Objective {
     pub(crate) bias: f32,
 }
 
-impl Objective {
+impl Errors {
     /// Forgets the rows seen so far.
     pub(crate) fn clear(&mut self) {
         self.surprises.clear();
@@ -39,7 +49,105 @@ impl Objective {
         (self.loss, self.value, self.error, self.bias) = (0.0, 0.0, 0.0, 0.0);
     }
 
-    /// Fills the zeroed `gradient`, or returns false if the values have diverged.
+    /// Takes in a row whose mean value should have been `aim`.
+    #[inline(always)]
+    fn add(&mut self, head: &Head, row: &Row, aim: f32, loss: f32) {
+        let (value, weight) = (row.value(), row.transition.weight);
+        let output_error = row.output_error(head, aim);
+        self.surprises.push(if head.atoms() == 1 { output_error.abs() } else { loss.max(0.0) });
+        self.aims.push(aim);
+        self.loss += loss * weight;
+        self.value += value;
+        self.error += (value - aim).abs();
+        if !head.stretched {
+            self.bias += output_error * weight;
+            return;
+        }
+        self.best.push(row.now.values.iter().copied().fold(f32::MIN, f32::max));
+        if value.abs() < stretch::LINEAR {
+            self.bias += (output_error * weight).clamp(-1.0, 1.0);
+        }
+    }
+}
+
+/// One transition, with the outputs for every action in its two states.
+struct Row<'a> {
+    transition: SampledTransition,
+    now: Reading<'a>,
+    /// The next state, as seen by the network that chooses its action and by the one that values it.
+    choosing: Reading<'a>,
+    valuing: Reading<'a>,
+    /// The legal next actions, or nothing for all.
+    mask: &'a [bool],
+}
+
+impl Row<'_> {
+    #[inline(always)]
+    fn value(&self) -> f32 {
+        self.now.values[self.transition.action]
+    }
+
+    /// The target for that value.
+    #[inline(always)]
+    fn aim(&self) -> f32 {
+        let SampledTransition { reward, discount, .. } = self.transition;
+        target::td_target(reward, discount, self.choosing.values, self.valuing.values, self.mask)
+    }
+
+    /// How far the output is from the one whose value would be `aim`.
+    #[inline(always)]
+    fn output_error(&self, head: &Head, aim: f32) -> f32 {
+        let error = self.value() - aim;
+        if head.stretched {
+            error / stretch::slope(self.now.atoms[self.transition.action])
+        } else {
+            error
+        }
+    }
+
+    /// The distribution of the return from the next state, or `None` where nothing follows.
+    #[inline(always)]
+    fn next_distribution(&self, stride: usize) -> Option<&[f32]> {
+        let action =
+            target::next_action(self.transition.discount, self.choosing.values, self.mask)?;
+        Some(&self.valuing.atoms[action * stride..][..stride])
+    }
+}
+
+/// Visits each row of a minibatch with its part of `gradient`, and takes in the loss that `fit`
+/// gives for it and its target. Says whether all errors are small enough to learn from.
+#[inline(always)]
+fn for_each_row(
+    head: &Head,
+    (transitions, masks): (&[SampledTransition], &[bool]),
+    readings: [Reading; 3],
+    gradient: &mut [f32],
+    errors: &mut Errors,
+    mut fit: impl FnMut(&Row, f32, &mut [f32]) -> f32,
+) -> bool {
+    let (mut sound, stride) = (true, head.stride());
+    for (i, (&transition, gradient)) in
+        transitions.iter().zip(gradient.chunks_exact_mut(head.width())).enumerate()
+    {
+        let span = i * head.actions..(i + 1) * head.actions;
+        let [now, choosing, valuing] = readings.map(
+            #[inline(always)]
+            |all| Reading {
+                atoms: all.atoms.get(span.start * stride..span.end * stride).unwrap_or(&[]),
+                values: all.values.get(span.clone()).unwrap_or(&[]),
+            },
+        );
+        let row = Row { transition, now, choosing, valuing, mask: masks.get(span).unwrap_or(&[]) };
+        let aim = row.aim();
+        errors.add(head, &row, aim, fit(&row, aim, gradient));
+        sound &= (row.value() - aim).abs() < LARGEST_ERROR;
+    }
+    sound
+}
+
+impl Objective {
+    /// Fills the zeroed `gradient`, or returns false if the values have diverged. For each row that
+    /// takes three steps: the target, the loss, and the head's backward pass.
     /// `masks` holds each row's legal next actions, or nothing.
     pub(crate) fn gradient(
         &mut self,
@@ -49,83 +157,56 @@ impl Objective {
         outputs: Outputs<'_>,
         gradient: &mut [f32],
     ) -> bool {
-        let (actions, atoms) = (head.actions, head.atoms());
-        let [now, online, target] = &mut self.scratch;
-        let now = head.read(outputs.learned, now);
+        let Self { scratch: [now, online, target], errors, targets, places, slopes } = self;
         let (online, target) =
             (head.read(outputs.online, online), head.read(outputs.target, target));
         let choosing = if outputs.online.is_empty() { target } else { online };
         let valuing = if outputs.target.is_empty() { online } else { target };
-        self.targets.resize(atoms, 0.0);
-        self.slopes.resize(atoms, 0.0);
-        let (mean, mut sound) = (1.0 / transitions.len() as f32, true);
+        let readings = [head.read(outputs.learned, now), choosing, valuing];
+        let (batch, share) = ((transitions, masks), 1.0 / transitions.len() as f32);
 
-        for (row, (transition, gradient)) in
-            transitions.iter().zip(gradient.chunks_exact_mut(head.width())).enumerate()
-        {
-            let &SampledTransition { action, reward, discount, weight } = transition;
-            let span = row * actions..(row + 1) * actions;
-            let [choosing_row, valuing_row] =
-                [choosing, valuing].map(|next| next.values.get(span.clone()).unwrap_or(&[]));
-            let mask = masks.get(span.clone()).unwrap_or(&[]);
-            let value = now.values[span.start + action];
-            let error =
-                value - target::td_target(reward, discount, choosing_row, valuing_row, mask);
-            let mut output_error = error;
-            if head.stretched {
-                output_error /= stretch::slope(now.atoms[span.start + action]);
-                self.best.push(now.values[span.clone()].iter().copied().fold(f32::MIN, f32::max));
-            }
-
-            let atoms_of =
-                |action: usize| (span.start + action) * atoms..(span.start + action + 1) * atoms;
-            let next = || {
-                target::next_action(discount, choosing_row, mask)
-                    .map(|next| &valuing.atoms[atoms_of(next)])
-            };
-            let (targets, slopes) = (&mut self.targets[..], &mut self.slopes[..]);
-            let loss = match head.kind {
-                Kind::Scalar { huber } => {
-                    let loss;
-                    (loss, slopes[0]) = scalar::loss(output_error, huber);
-                    loss
-                }
-                Kind::Categorical { low, high, .. } => {
-                    Support::new(low, high, atoms).project(reward, discount, next(), targets);
-                    categorical::loss(&now.atoms[atoms_of(action)], targets, slopes)
-                }
-                Kind::Quantile { .. } => {
-                    targets.fill(reward);
-                    targets
-                        .iter_mut()
-                        .zip(next().unwrap_or(&[]))
-                        .for_each(|(y, next)| *y += discount * next);
-                    quantile::loss(&now.atoms[atoms_of(action)], targets, slopes)
-                }
-            };
-            if head.dueling {
-                slopes.iter_mut().for_each(|slope| *slope *= weight * mean);
-                dueling::spread(slopes, action, gradient);
-            } else {
-                let taken = gradient[action * atoms..].iter_mut();
-                taken
-                    .zip(slopes)
-                    .for_each(|(gradient, slope)| *gradient = *slope * (weight * mean));
-            }
-            sound &= error.abs() < LARGEST_ERROR;
-            self.surprises.push(if atoms == 1 { output_error.abs() } else { loss.max(0.0) });
-            self.aims.push(value - error);
-            self.loss += loss * weight;
-            self.value += value;
-            if !head.stretched {
-                self.bias += output_error * weight;
-            } else if value.abs() < stretch::LINEAR {
-                self.bias += (output_error * weight).clamp(-1.0, 1.0);
-            }
-            self.error += error.abs();
+        if let Kind::Scalar { huber } = head.kind {
+            return for_each_row(head, batch, readings, gradient, errors, |row, aim, gradient| {
+                let (loss, slope) = scalar::loss(row.output_error(head, aim), huber);
+                head.backward(
+                    row.transition.action,
+                    &mut [slope],
+                    row.transition.weight * share,
+                    gradient,
+                );
+                loss
+            });
         }
-        sound
+        [&mut *targets, places, slopes]
+            .into_iter()
+            .for_each(|room| room.resize(head.stride(), 0.0));
+        vectorised!(simd => for_each_row(head, batch, readings, gradient, errors, #[inline(always)] |row, _, gradient| {
+            let loss = distribution_loss(simd, head, row, [targets, places, slopes]);
+            head.backward(row.transition.action, &mut slopes[..head.atoms()], row.transition.weight * share, gradient);
+            loss
+        }))
     }
+}
+
+/// Works out a row's target distribution, and gives the loss against it, with its `slopes`.
+#[inline(always)]
+fn distribution_loss<S: Simd>(
+    simd: S,
+    head: &Head,
+    row: &Row,
+    [targets, places, slopes]: [&mut [f32]; 3],
+) -> f32 {
+    let (SampledTransition { action, reward, discount, .. }, stride) =
+        (row.transition, head.stride());
+    let (taken, next) =
+        (&row.now.atoms[action * stride..][..stride], row.next_distribution(stride));
+    if let Kind::Categorical { low, high, atoms } = head.kind {
+        Support::new(low, high, atoms).project(simd, [reward, discount], next, places, targets);
+        return categorical::loss(simd, taken, targets, slopes);
+    }
+    targets.fill(reward);
+    targets.iter_mut().zip(next.unwrap_or(&[])).for_each(|(y, next)| *y += discount * next);
+    quantile::loss(simd, taken, &targets[..head.atoms()], slopes)
 }
 
 #[cfg(test)]
@@ -157,7 +238,7 @@ mod tests {
                     (Objective::default(), vec![0.0; learned.len()]);
                 let outputs = Outputs { learned, online: &online, target: &target };
                 assert!(objective.gradient(&head, &transitions, &[], outputs, &mut gradient));
-                (objective.loss / 2.0, gradient)
+                (objective.errors.loss / 2.0, gradient)
             };
             for (index, slope) in evaluate(&learned).1.into_iter().enumerate() {
                 let [up, down] = [1e-3, -1e-3].map(|nudge| {

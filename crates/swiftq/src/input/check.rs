@@ -55,7 +55,7 @@ impl EncodedLeaf {
             number == number as i64 as f32 && (low..=high).contains(&(number as i64))
         };
         match &self.role {
-            Role::Digits(digits) => {
+            Role::Digits(digits) | Role::Labels { digits, .. } => {
                 for (index, (number, digit)) in numbers.zip(digits).enumerate() {
                     let (low, high) = (digit.start, digit.start + digit.size as i64 - 1);
                     if !within(number, low, high) {

@@ -16,7 +16,7 @@ pub(crate) use mask::MaskKey;
 pub(crate) use role::{PICTURE_SIDE, Role, pictures_in};
 pub(crate) use scaling::{Bend, KNOTS, Scaling};
 pub(crate) use survey::Survey;
-use swiftq_nn::{Conv, Image, Inputs, Pixels};
+use swiftq_nn::{Conv, Embedding, Image, Inputs, Pixels};
 
 use crate::Result;
 use crate::env::{Digit, EnvSpec, Obs, Space};
@@ -24,6 +24,8 @@ use crate::error::refuse;
 
 /// The most states in a table, so that a state's number is exact in an `f32`.
 const MAX_STATES: usize = 1 << 24;
+/// A discrete value with more choices than this is cheaper to look up than to spell out as a one-hot.
+const LONGEST_ONE_HOT: usize = 256;
 
 /// One leaf of the observation space, and its place in a row.
 #[derive(Clone, Debug)]
@@ -46,6 +48,8 @@ pub(crate) struct Encoding {
     pub(crate) table: bool,
     /// See [`EnvSpec::precise`](crate::env::EnvSpec::precise).
     pub(crate) precise: bool,
+    /// The width of the embedding, or 0 for none.
+    pub(crate) embedding_size: usize,
 }
 
 #[cfg(test)]
@@ -57,12 +61,13 @@ impl Default for Encoding {
             pictures: Pictures::All,
             table: false,
             precise: false,
+            embedding_size: 0,
         }
     }
 }
 
 /// Encodes observations. A table's row is its state's number. A network's row has the images as
-/// planes, and then the features, with discrete ones one-hot.
+/// planes, and then the features, with discrete ones one-hot. Labels go apart, as codes.
 #[derive(Clone, Debug)]
 pub(crate) struct Encoder {
     pub(crate) parts: Vec<EncodedLeaf>,
@@ -73,6 +78,7 @@ pub(crate) struct Encoder {
     pub(crate) frame: (usize, usize),
     /// The floats and bytes in one row.
     pub(crate) row: (usize, usize),
+    embedding: Embedding,
     pub(crate) mask_key: Option<MaskKey>,
     /// Whether a row is the raw observation as it stands.
     unchanged: bool,
@@ -84,20 +90,33 @@ pub(crate) struct EncodedRows {
     pub(crate) floats: Vec<f32>,
     remainders: Vec<f32>,
     bytes: Vec<u8>,
+    codes: Vec<u32>,
 }
 
 impl Encoder {
     pub(crate) fn new(space: &Space, encoding: Encoding) -> Result<Self> {
-        let Encoding { stack, layout, pictures, table, precise } = encoding;
+        let Encoding { stack, layout, pictures, table, precise, embedding_size } = encoding;
         space.check(0)?;
         if table {
             check_indexable(space)?;
         }
-        let mut parts = Vec::new();
+        let (mut parts, mut embedding) =
+            (Vec::new(), Embedding { codes: 0, rows: 0, width: embedding_size });
         for leaf in space.leaves() {
             let role = match leaf.space.digits().filter(|_| table) {
                 Some(digits) => Role::Digits(digits),
                 None => Role::of(&leaf, layout, pictures)?,
+            };
+            let is_long =
+                |digit: &Digit| !table && embedding_size > 0 && digit.size > LONGEST_ONE_HOT;
+            let role = match role {
+                Role::Digits(digits) if digits.iter().any(is_long) => {
+                    let first = embedding.rows;
+                    embedding.rows =
+                        digits.iter().fold(first, |rows, digit| rows.saturating_add(digit.size));
+                    Role::Labels { digits, first }
+                }
+                role => role,
             };
             parts.push(EncodedLeaf {
                 path: leaf.path,
@@ -112,7 +131,11 @@ impl Encoder {
             for part in
                 parts.iter_mut().filter(|part| matches!(part.role, Role::Image { .. }) == images)
             {
-                let end = if part.stays_bytes() { &mut row.1 } else { &mut row.0 };
+                let end = match part.role {
+                    Role::Labels { .. } => &mut embedding.codes,
+                    _ if part.stays_bytes() => &mut row.1,
+                    _ => &mut row.0,
+                };
                 part.start = *end;
                 *end = end.saturating_add(part.width().saturating_mul(stack));
             }
@@ -128,7 +151,7 @@ impl Encoder {
         let unchanged = matches!(parts.as_slice(), [part] if part.is_copied() && !precise);
         let (values, bytes) = space.lengths();
         let frame = (values << usize::from(precise), bytes);
-        Ok(Self { parts, stack, table, precise, frame, row, mask_key: None, unchanged })
+        Ok(Self { parts, stack, table, precise, frame, row, embedding, mask_key: None, unchanged })
     }
 
     /// With `finds_masks`, the `action_mask` in an observation of `env` is obeyed.
@@ -153,9 +176,18 @@ impl Encoder {
         self.parts.iter().filter_map(image).collect()
     }
 
+    /// The network's labels, if it has any.
+    #[inline]
+    pub(crate) fn embedding(&self) -> Option<Embedding> {
+        (self.embedding.codes > 0).then_some(self.embedding)
+    }
+
     /// The network's plain inputs.
     pub(crate) fn features(&self) -> usize {
-        let plain = self.parts.iter().filter(|part| !matches!(part.role, Role::Image { .. }));
+        let plain = self
+            .parts
+            .iter()
+            .filter(|part| !matches!(part.role, Role::Image { .. } | Role::Labels { .. }));
         plain.map(|part| part.width() * self.stack).sum()
     }
 
@@ -171,15 +203,16 @@ impl Encoder {
         if scaling.is_some_and(|scaling| !scaling.origin.is_empty()) {
             self.gather_remainders(raw.values, rows, &mut out.remainders);
         }
-        let EncodedRows { floats, remainders, bytes } = out;
+        let EncodedRows { floats, remainders, bytes, codes } = out;
         if self.unchanged && scaling.is_none() {
-            return Inputs { rows, floats: raw.values, bytes: raw.bytes };
+            return Inputs { rows, floats: raw.values, bytes: raw.bytes, codes: &[] };
         } else if self.unchanged {
             raw.values.clone_into(floats);
         } else {
             floats.clear();
             floats.resize(rows * self.row.0, 0.0);
             bytes.resize(rows * self.row.1, 0);
+            codes.resize(rows * self.embedding.codes, 0);
             for row in 0..rows {
                 let (floats, bytes) =
                     (&mut floats[row * self.row.0..], &mut bytes[row * self.row.1..]);
@@ -187,14 +220,19 @@ impl Encoder {
                     let index = row * self.stack + frame;
                     let (values, pixels) =
                         (&raw.values[index * self.frame.0..], &raw.bytes[index * self.frame.1..]);
-                    self.encode_frame(values, pixels, frame, floats, bytes);
+                    self.encode_frame(
+                        values,
+                        pixels,
+                        frame,
+                        (floats, bytes, &mut codes[row * self.embedding.codes..]),
+                    );
                 }
             }
         }
         if let Some(scaling) = scaling {
             scaling.apply(floats, remainders);
         }
-        Inputs { rows, floats, bytes: if self.unchanged { raw.bytes } else { bytes } }
+        Inputs { rows, floats, bytes: if self.unchanged { raw.bytes } else { bytes }, codes }
     }
 
     /// The floats of one row before scaling, and their remainders if it has any.
@@ -251,12 +289,18 @@ impl Encoder {
         values: &[f32],
         pixels: &[u8],
         frame: usize,
-        floats: &mut [f32],
-        bytes: &mut [u8],
+        (floats, bytes, codes): (&mut [f32], &mut [u8], &mut [u32]),
     ) {
         for part in &self.parts {
             let source = part.source.clone();
-            if part.stays_bytes() {
+            if let Role::Labels { digits, first } = &part.role {
+                let (mut first, codes) =
+                    (*first as i64, &mut codes[part.start + frame * digits.len()..]);
+                for ((digit, &value), code) in digits.iter().zip(&values[source]).zip(codes) {
+                    *code = (first + value as i64 - digit.start) as u32;
+                    first += digit.size as i64;
+                }
+            } else if part.stays_bytes() {
                 part.copy(
                     &pixels[source],
                     &mut bytes[part.start + frame * part.source.len()..],
@@ -329,7 +373,7 @@ impl EncodedLeaf {
     fn is_copied(&self) -> bool {
         match self.role {
             Role::Numbers | Role::Flags => !self.in_bytes,
-            Role::Digits(_) => false,
+            Role::Digits(_) | Role::Labels { .. } => false,
             Role::Image { interleaved, stays_bytes, .. } => {
                 interleaved == 1 && stays_bytes == self.in_bytes
             }

@@ -18,6 +18,8 @@ pub(crate) enum Role {
     Flags,
     /// Whole numbers, each one-hot (or a digit of a table's state).
     Digits(Vec<Digit>),
+    /// Whole numbers with many values, each of which has a row of the embedding from `first` on.
+    Labels { digits: Vec<Digit>, first: usize },
     Image {
         /// `[channels, height, width]` of one frame.
         shape: [usize; 3],

@@ -26,8 +26,8 @@ pub(crate) use resolve::Budget;
 pub use schema::{OptionInfo, SCHEMA, Settings};
 pub use toml::Value;
 pub use value::{
-    ConvLayer, Device, Experience, HeadKind, Init, Loss, Model, Optimizer, TargetNetwork, Unit,
-    parse_count,
+    ConvLayer, Device, Experience, HeadKind, Init, Loss, Model, Optimizer, Precision,
+    TargetNetwork, Unit, parse_count,
 };
 
 pub use crate::input::{ImageLayout, Pictures};

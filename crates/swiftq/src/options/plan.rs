@@ -3,7 +3,7 @@
 
 use swiftq_nn::{Architecture, Conv, Graph, Training};
 
-use super::{self as options, Device, Settings, TargetNetwork, Unit, recipe};
+use super::{self as options, Device, Precision, Settings, TargetNetwork, Unit, recipe};
 use crate::clock::{Cadence, Decay, Schedule};
 use crate::env::EnvSpec;
 use crate::error::refuse;
@@ -43,7 +43,7 @@ pub(crate) enum Approximator {
         twin: bool,
     },
     Network {
-        architecture: Architecture,
+        architecture: Box<Architecture>,
         graph: Graph,
         init: swiftq_nn::Init,
         training: Training,
@@ -85,6 +85,7 @@ impl Plan {
             pictures: s.pictures,
             table,
             precise: env.precise,
+            embedding_size: s.embedding_size,
         };
         let encoder = Encoder::for_env(env, encoding, s.observation_mask)?;
         let (head, experience) = (head(s, env.action_space.actions()?)?, experience(s)?);
@@ -253,6 +254,7 @@ fn network(
     };
     let architecture = Architecture {
         images: encoder.images(convs),
+        embedding: encoder.embedding(),
         features: encoder.features(),
         hidden,
         outputs: head.groups(),
@@ -285,6 +287,8 @@ fn network(
         },
         max_grad_norm: (s.max_grad_norm > 0.0).then_some(s.max_grad_norm as f32),
         target: s.target_network != TargetNetwork::None,
+        soft_target: s.target_network == TargetNetwork::Soft,
+        precision: precision(s)?,
         noise_seed: Stream::Noise.seed(s.seed),
         threads: if s.threads > 0 {
             s.threads.min(capacity::cores().max(2))
@@ -296,7 +300,29 @@ fn network(
         options::Init::FanIn => swiftq_nn::Init::FanIn,
         options::Init::LeCun => swiftq_nn::Init::LeCun,
     };
-    Ok(Approximator::Network { architecture, graph, init, training, device: s.device })
+    Ok(Approximator::Network {
+        architecture: architecture.into(),
+        graph,
+        init,
+        training,
+        device: s.device,
+    })
+}
+
+fn precision(s: &Settings) -> Result<swiftq_nn::Precision> {
+    Ok(match s.precision {
+        Precision::Auto => swiftq_nn::Precision::Auto,
+        Precision::F32 => swiftq_nn::Precision::F32,
+        Precision::Bf16 if s.device == Device::Gpu => {
+            refuse!("a GPU trains in f32; set `precision = auto`")
+        }
+        Precision::Bf16 if !swiftq_nn::has_bf16() => {
+            refuse!(
+                "this processor has no bfloat16 instructions (AVX-512 BF16); set `precision = auto`"
+            )
+        }
+        Precision::Bf16 => swiftq_nn::Precision::Bf16,
+    })
 }
 
 /// Adds the least padding with which each convolution's last window reaches the edge of its input.

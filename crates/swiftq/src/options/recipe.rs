@@ -64,7 +64,7 @@ fn table(s: &mut Settings) {
 }
 
 fn network(s: &mut Settings, steps: u64) {
-    s.net_arch = vec![128, 64];
+    (s.net_arch, s.embedding_size) = (vec![128, 64], 32);
     (s.layer_norm, s.dueling, s.double) = (true, true, true);
     (s.n_steps, s.greedy_returns) = (3, true);
     (s.normalize_observations, s.feature_decay) = (true, 0.15);

@@ -208,6 +208,8 @@ options! {
     threads: usize = 0, 0.0..=1024.0, Always;
     /// Where the network runs.
     device: Device = Device::Cpu, ANY, Network;
+    /// What the CPU multiplies in training. Weights, sums and a policy's predictions stay `f32`.
+    precision: Precision = Precision::Auto, ANY, Network;
     /// Truncate episodes at this many steps, or 0 for the environment's own limit.
     max_episode_steps: u64 = 0, 0.0..=MOST_STEPS, Always;
     /// Take only actions that the observation's `action_mask` allows.
@@ -227,6 +229,8 @@ options! {
     image_layout: ImageLayout = ImageLayout::Auto, ANY, Network;
     /// How many of the latest observations the network sees.
     frame_stack: usize = 1, 1.0..=64.0, Network;
+    /// The numbers learned for each value of a discrete observation that has over 256, or 0 for one-hots.
+    embedding_size: usize = 0, 0.0..=4096.0, Network;
     /// How the first weights are drawn.
     init: Init = Init::FanIn, ANY, Network;
     /// Put LayerNorm before each ReLU.

@@ -8,8 +8,15 @@ use crate::error::refuse;
 
 impl Settings {
     /// The options that may change when a run is resumed.
-    pub(crate) const CHANGEABLE: [&str; 6] =
-        ["steps", "minutes", "device", "threads", "eval_episodes", "checkpoint_seconds"];
+    pub(crate) const CHANGEABLE: [&str; 7] = [
+        "steps",
+        "minutes",
+        "device",
+        "precision",
+        "threads",
+        "eval_episodes",
+        "checkpoint_seconds",
+    ];
 
     /// Applies the options that may change when a run is resumed.
     pub(crate) fn adjust(&mut self, changes: &Options) -> Result<()> {

@@ -224,6 +224,15 @@ choices! {
         /// On a graphics card.
         Gpu = "gpu",
     }
+    /// The numbers that the processor multiplies while it trains.
+    Precision {
+        /// bfloat16 in the layers that gain by it, if the processor has it.
+        Auto = "auto",
+        /// 32-bit floats throughout.
+        F32 = "f32",
+        /// bfloat16 in every layer that may have it.
+        Bf16 = "bf16",
+    }
     /// What holds the Q-values.
     Model {
         /// One entry for each state and action.

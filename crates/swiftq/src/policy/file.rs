@@ -205,6 +205,10 @@ fn check(description: &Description) -> Result<Encoder> {
         pictures: description.pictures,
         table: architecture.is_none(),
         precise: env.precise,
+        embedding_size: architecture
+            .as_ref()
+            .and_then(|network| network.embedding)
+            .map_or(0, |table| table.width),
     };
     let encoder = Encoder::for_env(env, encoding, description.observation_mask)?;
     head.check()?;
@@ -220,6 +224,7 @@ fn check(description: &Description) -> Result<Encoder> {
                     images.iter().map(|image| (image.shape, image.pixels)).collect::<Vec<_>>()
                 };
                 inputs(&architecture.images) == inputs(&encoder.images(|_| Vec::new()))
+                    && architecture.embedding == encoder.embedding()
                     && architecture.features == encoder.features()
                     && architecture.outputs == head.groups()
             }

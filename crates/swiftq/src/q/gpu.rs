@@ -36,8 +36,8 @@ fn failed(error: swiftq_gpu::Error) -> Error {
 }
 
 impl QFunction for Gpu {
-    fn predict(&mut self, inputs: Inputs<'_>, out: &mut [f32]) -> Result<()> {
-        self.learner.predict(inputs, out).map_err(failed)
+    fn predict(&mut self, inputs: Inputs<'_>, draw: u64, out: &mut [f32]) -> Result<()> {
+        self.learner.predict(inputs, draw, out).map_err(failed)
     }
 
     fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: Loss<'_>) -> Result<Option<f32>> {

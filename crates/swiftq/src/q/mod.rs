@@ -15,8 +15,8 @@ use crate::random::Stream;
 
 /// A table, or a network on some device.
 pub(crate) trait QFunction: Send {
-    /// The online outputs for each row.
-    fn predict(&mut self, inputs: Inputs<'_>, out: &mut [f32]) -> Result<()>;
+    /// The online outputs for each row. Noisy layers give each its own draw, numbered from `draw`.
+    fn predict(&mut self, inputs: Inputs<'_>, draw: u64, out: &mut [f32]) -> Result<()>;
 
     /// Runs the forward passes, asks `loss` for its gradient and takes one step. Gives the
     /// gradient's norm, or `None`, having changed nothing, if the values have diverged.
@@ -31,6 +31,16 @@ pub(crate) trait QFunction: Send {
     fn read(&self, part: Part) -> Result<Vec<f32>>;
 
     fn write(&mut self, part: Part, values: &[f32]) -> Result<()>;
+
+    /// Multiplies the numbers of `part` from index `last_layer` on, which are those of a network's
+    /// last layer, by the second factor, and the others by the first.
+    fn scale(&mut self, part: Part, last_layer: usize, factors: [f32; 2]) -> Result<()> {
+        let mut values = self.read(part)?;
+        for (index, value) in values.iter_mut().enumerate() {
+            *value *= factors[usize::from(index >= last_layer)];
+        }
+        self.write(part, &values)
+    }
 
     fn fits(&self) -> u64;
 

@@ -11,8 +11,8 @@ pub(super) struct Cpu {
 }
 
 impl QFunction for Cpu {
-    fn predict(&mut self, inputs: Inputs<'_>, out: &mut [f32]) -> Result<()> {
-        self.learner.predict(inputs, out);
+    fn predict(&mut self, inputs: Inputs<'_>, draw: u64, out: &mut [f32]) -> Result<()> {
+        self.learner.predict(inputs, draw, out);
         Ok(())
     }
 
@@ -35,6 +35,11 @@ impl QFunction for Cpu {
 
     fn write(&mut self, part: Part, values: &[f32]) -> Result<()> {
         self.learner.write(part, values);
+        Ok(())
+    }
+
+    fn scale(&mut self, part: Part, _last_layer: usize, factors: [f32; 2]) -> Result<()> {
+        self.learner.scale(part, factors);
         Ok(())
     }
 

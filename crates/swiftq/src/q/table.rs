@@ -35,7 +35,7 @@ impl QTable {
 
 impl QFunction for QTable {
     /// Two tables act on their sum. Their mean chooses the same, in the reward's units.
-    fn predict(&mut self, inputs: Inputs<'_>, out: &mut [f32]) -> Result<()> {
+    fn predict(&mut self, inputs: Inputs<'_>, _draw: u64, out: &mut [f32]) -> Result<()> {
         let share = 1.0 / self.tables.len() as f32;
         out.fill(0.0);
         for table in &self.tables {

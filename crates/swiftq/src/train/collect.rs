@@ -30,7 +30,8 @@ impl Trainer {
         }
         if !self.asking.is_empty() {
             let (unit, level) = (self.q.scales.unit(), self.q.scales.level(plan, 1.0));
-            let values = self.q.values(plan, self.seen.view(), self.asking.len())?;
+            let values =
+                self.q.values(plan, self.seen.view(), self.asking.len(), state.clock.steps)?;
             for (&(lane, greedy), values) in
                 self.asking.iter().zip(values.chunks_exact(plan.head.actions))
             {

@@ -6,7 +6,7 @@ use super::average::Average;
 use super::rewards::Rewards;
 use super::sparsity::Sparsity;
 use crate::env::Obs;
-use crate::head::{self, Countdown, Head, Objective};
+use crate::head::{self, Countdown, Errors, Head, Objective};
 use crate::input::{EncodedRows, Scaling, Survey};
 use crate::options::plan::Plan;
 use crate::{Result, q};
@@ -92,18 +92,24 @@ impl Estimator {
         })
     }
 
-    /// `[row, action]` values of stacked observations, in the network's units.
+    /// `[row, action]` values of stacked observations at this step, in the network's units.
     #[inline]
-    pub(super) fn values(&mut self, plan: &Plan, raw: Obs<'_>, rows: usize) -> Result<&[f32]> {
+    pub(super) fn values(
+        &mut self,
+        plan: &Plan,
+        raw: Obs<'_>,
+        rows: usize,
+        step: u64,
+    ) -> Result<&[f32]> {
         let inputs = plan.encoder.encode(raw, rows, self.scales.scaling(), &mut self.rows[0]);
         self.outputs.resize(rows * plan.head.width(), 0.0);
-        self.function.predict(inputs, &mut self.outputs)?;
+        self.function.predict(inputs, step, &mut self.outputs)?;
         Ok(self.scales.head(plan).read(&self.outputs, &mut self.scratch).values)
     }
 
     /// The scaled inputs of the latest fit and what it showed, beside the scales that may take them in.
-    pub(super) fn latest_update(&mut self) -> (&[f32], &Objective, &mut Scales) {
-        (&self.rows[0].floats, &self.objective, &mut self.scales)
+    pub(super) fn latest_update(&mut self) -> (&[f32], &Errors, &mut Scales) {
+        (&self.rows[0].floats, &self.objective.errors, &mut self.scales)
     }
 
     /// Takes in the observation that was acted on at this step, which made its episode `length` long.
@@ -136,7 +142,11 @@ impl Estimator {
     /// Adds the weights at this step to their running mean, if that is due.
     #[inline]
     pub(super) fn watch_weights(&mut self, plan: &Plan, step: u64) -> Result<()> {
-        let entries = || if plan.encoder.table { plan.parameters() } else { 0 };
+        // Reading an embedding costs far less beside a network's step than reading a table does.
+        let entries = || match plan.encoder.embedding() {
+            Some(embedding) => embedding.rows * embedding.width / 32,
+            None => usize::from(plan.encoder.table) * plan.parameters(),
+        };
         if plan.policy_average > 0.0 && self.scales.average.is_due(step, entries()) {
             self.scales.average.look(self.weights()?, step, plan.policy_average);
         }

@@ -71,13 +71,14 @@ impl Trainer {
     pub(super) fn watch_update(&mut self) {
         let (scales, rows) = (&mut self.q.scales, self.batch.transitions.len());
         let unit = scales.unit();
-        scales.centre -= CENTRE_RATE * unit * self.q.objective.bias / rows.max(FULL_BATCH) as f32;
+        scales.centre -=
+            CENTRE_RATE * unit * self.q.objective.errors.bias / rows.max(FULL_BATCH) as f32;
         if !scales.stretched {
             return;
         }
         scales.rewards.widen_reach();
         let typical = scales.typical.max(unit);
-        let rows = self.q.objective.best.iter().zip(&self.batch.transitions);
+        let rows = self.q.objective.errors.best.iter().zip(&self.batch.transitions);
         let (above, all) = rows.fold((0.0, 0.0), |(above, all), (best, row)| {
             (above + row.weight * f32::from(best.abs() * unit > typical), all + row.weight)
         });
@@ -94,28 +95,19 @@ impl Trainer {
         };
         let outputs = graph.nodes()[graph.outputs()[0]].affine();
         let last_layer = outputs.map_or(0, |first| first.layer.weight.range.start);
-        let multiply = |values: &mut [f32], [hidden, last]: [f32; 2]| {
-            for (index, value) in values.iter_mut().enumerate() {
-                *value *= if index < last_layer { hidden } else { last };
-            }
-        };
         // A gradient is the loss's slope, times the last layer's weights for any layer before it.
         let slope = if matches!(self.plan.head.kind, Kind::Scalar { .. }) { ratio } else { 1.0 };
         let gradient = [slope * ratio, slope];
         for part in self.q.function.parts() {
-            let mut values = self.q.function.read(part)?;
-            multiply(
-                &mut values,
-                match part {
-                    Part::Online | Part::Target => [1.0, ratio],
-                    Part::FirstMoment => gradient,
-                    Part::SecondMoment => gradient.map(|factor| factor * factor),
-                },
-            );
-            self.q.function.write(part, &values)?;
+            let factors = match part {
+                Part::Online | Part::Target => [1.0, ratio],
+                Part::FirstMoment => gradient,
+                Part::SecondMoment => gradient.map(|factor| factor * factor),
+            };
+            self.q.function.scale(part, last_layer, factors)?;
         }
         if let [weights @ .., _centre] = &mut self.q.scales.average.weights[..] {
-            multiply(weights, [1.0, ratio]);
+            weights[last_layer..].iter_mut().for_each(|weight| *weight *= ratio);
         }
         if let (Some(priorities), Sampling::Replay { priority_alpha: Some(alpha), .. }) =
             (&mut self.state.priorities, self.plan.experience)

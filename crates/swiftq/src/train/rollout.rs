@@ -62,7 +62,8 @@ impl Trainer {
                 self.q.scales.rewards.shaping(plan.gamma),
                 batch,
             );
-            let values = self.q.values(plan, batch.next_obs.view(), positions.len())?;
+            let values =
+                self.q.values(plan, batch.next_obs.view(), positions.len(), state.clock.steps)?;
             for (row, (&position, transition)) in
                 positions.iter().zip(&batch.transitions).enumerate()
             {

@@ -63,20 +63,20 @@ impl Trainer {
     /// Takes in the latest update, and pulls if that is due.
     #[inline]
     pub(super) fn resist_memorising(&mut self) -> Result<()> {
-        let (rows, objective, scales) = self.q.latest_update();
+        let (rows, errors, scales) = self.q.latest_update();
         let inputs = scales.survey.as_ref().map_or(&[][..], |survey| &survey.continuous);
         if inputs.len() <= FEATURES[0] {
             return Ok(());
         }
         let (sparsity, row) = (&mut scales.sparsity, self.plan.encoder.row.0);
         sparsity.evidence.resize(row, Default::default());
-        for (index, floats) in rows.chunks_exact(row).enumerate().take(objective.surprises.len()) {
+        for (index, floats) in rows.chunks_exact(row).enumerate().take(errors.surprises.len()) {
             let is_new = self.state.memory.is_new(self.positions[index]);
             let [sum, count] = &mut sparsity.errors[usize::from(is_new)];
-            (*sum, *count) = (*sum + objective.surprises[index], *count + 1.0);
+            (*sum, *count) = (*sum + errors.surprises[index], *count + 1.0);
             if is_new {
                 let action = self.batch.transitions[index].action;
-                sparsity.add_evidence(floats, action, objective.aims[index]);
+                sparsity.add_evidence(floats, action, errors.aims[index]);
             }
         }
         if !self.state.clock.updates.is_multiple_of(INTERVAL) {

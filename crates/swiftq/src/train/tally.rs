@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::env::Step;
-use crate::head::Objective;
+use crate::head::Errors;
 
 /// How many of the latest episodes are remembered.
 const RECENT: usize = 100;
@@ -127,14 +127,14 @@ impl Tally {
     #[inline]
     pub(super) fn count_update(
         &mut self,
-        objective: &Objective,
+        errors: &Errors,
         [unit, level]: [f32; 2],
         grad_norm: f32,
     ) {
-        let share = 1.0 / objective.surprises.len() as f64;
-        self.interval.q.add(f64::from(level) + f64::from(objective.value * unit) * share);
-        self.interval.td_error.add(f64::from(objective.error * unit) * share);
-        self.interval.loss.add(f64::from(objective.loss) * share);
+        let share = 1.0 / errors.surprises.len() as f64;
+        self.interval.q.add(f64::from(level) + f64::from(errors.value * unit) * share);
+        self.interval.td_error.add(f64::from(errors.error * unit) * share);
+        self.interval.loss.add(f64::from(errors.loss) * share);
         self.interval.grad_norm.add(grad_norm.into());
     }
 }

@@ -31,13 +31,13 @@ impl Trainer {
         // A network learns from the whole minibatch at once, and a table from one row at a time.
         let rows = if matches!(self.plan.model, Approximator::Table { .. }) { 1 } else { count };
         let (rate, mut norm) = (self.state.clock.learning_rate(&self.plan.schedule) as f32, 0.0);
-        self.q.objective.clear();
+        self.q.objective.errors.clear();
         for start in (0..count).step_by(rows) {
             norm = self.fit(start..start + rows, rate)?.ok_or_else(|| self.overflow())?;
         }
 
         let level = self.q.scales.level(&self.plan, 0.5);
-        self.state.tally.count_update(&self.q.objective, [unit, level], norm);
+        self.state.tally.count_update(&self.q.objective.errors, [unit, level], norm);
         self.adapt_to_errors()
     }
 
@@ -77,7 +77,7 @@ impl Trainer {
             self.resist_memorising()?;
         }
         if let Some(priorities) = &mut self.state.priorities {
-            let errors = &mut self.q.objective.surprises;
+            let errors = &mut self.q.objective.errors.surprises;
             if priority_alpha.is_none() {
                 errors.iter_mut().for_each(|error| *error = (*error / LARGE_ERROR).max(1.0));
             }
@@ -92,7 +92,7 @@ impl Trainer {
     /// The error for a fit that diverged, which names the lane of its worst row.
     #[cold]
     fn overflow(&self) -> Error {
-        let surprises = &self.q.objective.surprises;
+        let surprises = &self.q.objective.errors.surprises;
         let worst =
             (0..surprises.len()).max_by(|&a, &b| surprises[a].abs().total_cmp(&surprises[b].abs()));
         let lane = self.positions[worst.unwrap_or(0)].lane;

@@ -49,6 +49,7 @@ const EXTRAS: [&str; 24] = [
 pub fn random_env(rng: &mut Rng) -> Scripted {
     let spaces = [
         Space::discrete(9),
+        Space::discrete(700),
         Space::floats(&[3]),
         Space::bytes(&[32, 33]),
         Space::bytes(&[6, 6, 2]),

@@ -152,3 +152,52 @@ fn the_default_learns_chase_from_pixels() {
     let score = trained("chase", "", 30_000).evaluate(50).unwrap().mean;
     assert!(score > 2.0, "{score}");
 }
+
+#[test]
+fn noisy_layers_explore_by_themselves_and_learn() {
+    let greedy = "noisy=true exploration_initial_eps=0 exploration_final_eps=0 learning_starts=0";
+    // Before any update, the noise alone must vary the actions, from step to step and lane to lane.
+    for lanes in [1, 64] {
+        let env = Scripted::new(|_, action, _| Step::new(action as f64, true))
+            .showing(Space::floats(&[1]), |_, obs| obs.values.push(1.0));
+        let words =
+            format!("preset=dqn {greedy} net_arch=[] train_freq=100 steps=1000 n_envs={lanes}");
+        let share = trained(env, &words, 64).progress().recent_return.unwrap();
+        assert!(0.0 < share && share < 1.0, "{lanes}: {share}");
+    }
+    assert!(trained("cartpole", greedy, 30_000).evaluate(20).unwrap().mean >= 400.0);
+}
+
+#[test]
+fn labels_with_many_values_are_learned_beside_other_features() {
+    // The right action is the label's parity, or the other one where the feature is 1.
+    let state = |time: u32| ([7, 99_999, 300, 41_000, 41_001][time as usize % 5], time % 2);
+    let env = Scripted::new(move |time, action, _| {
+        let (label, flag) = state(time - 1);
+        Step::new(f64::from(action as u32 == (label + flag) % 2), time == 10)
+    });
+    let space = Space::Tuple(vec![Space::discrete(100_000), Space::floats(&[1])]);
+    let env = env.showing(space, move |time, obs| {
+        obs.values.extend([state(time).0 as f32, state(time).1 as f32])
+    });
+    let mut agent = trained(env, "", 10_000);
+    assert_eq!(agent.evaluate(1).unwrap().mean, 10.0);
+    assert!(agent.predict(&[100_000.0, 0.0]).is_err());
+}
+
+#[test]
+fn bfloat16_learns_or_is_refused() {
+    match Agent::new("cartpole", &options("precision=bf16")) {
+        Ok(mut agent) => {
+            agent.learn(30_000).unwrap();
+            assert!(agent.evaluate(20).unwrap().mean >= 400.0);
+            assert_ne!(
+                weights(&trained("cartpole", "precision=bf16", 200)),
+                weights(&trained("cartpole", "precision=f32", 200))
+            );
+        }
+        Err(error) => {
+            assert!(!swiftq_nn::has_bf16() && error.to_string().contains("precision = auto"))
+        }
+    }
+}

@@ -6,9 +6,7 @@ use super::cache::Writer;
 use super::matrix::Line;
 use super::vectorised;
 use crate::OptimizerStep;
-
-/// Moments below this become zero: left to decay they turn subnormal, which is many times slower.
-const NEGLIGIBLE: f32 = 1e-34;
+use crate::step::NEGLIGIBLE;
 
 pub fn sum_of_squares(level: Level, values: &[Line]) -> f32 {
     vectorised!(level, simd => {

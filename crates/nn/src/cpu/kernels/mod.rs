@@ -1,6 +1,9 @@
 //! The arithmetic, each piece written once over 16-lane vectors and dispatched at run time.
 
 pub mod activation;
+pub mod arithmetic;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_bf16.rs")]
+pub mod bf16;
 pub mod cache;
 pub mod dots;
 pub mod elementwise;
@@ -21,12 +24,6 @@ pub(crate) use vectorised;
 #[inline(always)]
 pub fn call<T>(body: impl FnOnce() -> T) -> T {
     body()
-}
-
-/// Runs `body` as a function of its own, so that its loops do not compete for registers.
-#[inline(never)]
-fn apart<S: fearless_simd::Simd, T>(simd: S, body: impl FnOnce() -> T) -> T {
-    simd.vectorize(body)
 }
 
 /// Runs `body` with `count` as a constant if it is a usual count of lines, which unrolls its loops.

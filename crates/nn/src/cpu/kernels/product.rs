@@ -10,6 +10,8 @@ mod tiles;
 
 use fearless_simd::{Level, prelude::*, u32x16};
 
+use super::arithmetic::{Arithmetic, Exact};
+use super::bf16::Bf16;
 use super::cache::Ahead;
 use super::matrix::{LANES, Line, Matrix, MatrixMut, lines};
 use super::vectorised;
@@ -44,7 +46,8 @@ pub struct Product<'a> {
     pub relu: bool,
 }
 
-/// A part of a product. Every element that its sizes and strides reach is valid.
+/// A part of a product. It is *valid* if every element that its sizes and strides reach can be read,
+/// the left matrix starts on a line and has whole lines, and nothing else refers to `out`.
 #[derive(Clone, Copy)]
 struct Block {
     rows: usize,
@@ -65,14 +68,22 @@ struct Block {
 }
 
 impl Product<'_> {
+    /// With `bf16`, both matrices hold pairs of terms.
     #[inline]
-    pub fn write(&self, level: Level, out: &mut MatrixMut) {
+    pub fn write(&self, level: Level, bf16: Option<Bf16>, out: &mut MatrixMut) {
         let (whole, right, sparse) = (self.checked(out), self.right, self.sparse);
         let mut row = 0;
         while row < whole.rows {
             let band = whole.rows(row, BAND);
             // SAFETY: `checked` has compared every size.
-            vectorised!(level, simd => unsafe { band.run(simd, right, sparse) });
+            match bf16 {
+                #[cfg(target_arch = "x86_64")]
+                Some(by) => by.apart(
+                    #[inline(always)]
+                    move || unsafe { band.run(by, right, sparse) },
+                ),
+                _ => vectorised!(level, simd => unsafe { band.run(Exact(simd), right, sparse) }),
+            }
             row += BAND;
         }
     }
@@ -110,8 +121,12 @@ impl Product<'_> {
 }
 
 impl Block {
+    /// Computes it, a block of the left matrix at a time.
+    ///
+    /// # Safety
+    /// The block is valid.
     #[inline(always)]
-    unsafe fn run<S: Simd>(self, simd: S, right: Matrix, sparse: bool) {
+    unsafe fn run<A: Arithmetic>(self, by: A, right: Matrix, sparse: bool) {
         // Under four rows a tile has little to share, so rows go singly whatever they hold.
         let singly = self.rows < 4;
         let search = singly || sparse && self.lines > 1;
@@ -127,12 +142,12 @@ impl Block {
                 // SAFETY: a part of a valid block is valid.
                 unsafe {
                     if search {
-                        block.find_nonzeros(simd, &mut masks);
+                        block.find_nonzeros(by.simd(), &mut masks);
                     }
-                    if singly || search && block.skipping_pays::<S>(&masks) {
-                        block.sparse(simd, &masks[..block.rows], &mut ahead);
+                    if singly || search && block.skipping_pays::<A::S>(&masks) {
+                        block.sparse(by, &masks[..block.rows], &mut ahead);
                     } else {
-                        block.dense(simd, &mut ahead);
+                        block.dense(by, &mut ahead);
                     }
                 }
                 row += BLOCK;
@@ -181,6 +196,9 @@ impl Block {
     }
 
     /// Sets bit `k` of `masks[i]` where `left[i, k]` is not zero. This reads whole lines.
+    ///
+    /// # Safety
+    /// The block is valid, and has at most [`BLOCK`] rows and terms.
     #[inline(always)]
     unsafe fn find_nonzeros<S: Simd>(self, simd: S, masks: &mut [u64; BLOCK]) {
         // SAFETY: a block starts on a line of the left matrix, whose rows are whole lines.

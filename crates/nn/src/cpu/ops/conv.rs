@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use super::Columns;
 use super::patches::{Patches, Window};
+use super::{Columns, Room};
 use crate::cpu::kernels::gather::{SPILL, Taps};
 use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span};
 use crate::cpu::kernels::product::{BLOCK, Start};
-use crate::cpu::stage::{Activations, Stage};
+use crate::cpu::stage::{Activations, Stage, Weights};
 use crate::{Inputs, Pixels};
 
 /// What a convolution reads.
@@ -93,11 +93,11 @@ impl Convolution {
     pub fn forward(
         &self,
         level: Level,
-        parameters: &[Line],
+        weights: Weights,
         inputs: Inputs,
         learned: bool,
         traces: &mut [Trace],
-        buffer: &mut Vec<Line>,
+        room: &mut Room,
     ) {
         self.find_patches(level, inputs, traces);
         let (stage, widths) = (&self.stage, self.stage.widths());
@@ -107,7 +107,8 @@ impl Convolution {
         let mut normal = matrix(patches, &mut buffers.normal, widths.normal);
         let mut scale = matrix(patches, &mut buffers.scale, widths.scale);
         let mut out = matrix(patches, &mut buffers.out, widths.out);
-        let mut block = MatrixMut::within(buffer, BLOCK, stage.inputs + SPILL);
+        let mut block = MatrixMut::within(&mut room.buffers[0], BLOCK, stage.inputs + SPILL);
+        let start = Start::Bias(stage.biases(weights));
         for (j, part) in patches.blocks(&self.window).enumerate() {
             let count = part.origins.len();
             self.gather(level, part, source, &mut block);
@@ -116,7 +117,7 @@ impl Convolution {
             let first = if learned { j * BLOCK } else { 0 };
             let rows = first..first + count;
             let own = [normal.slice(rows.clone()), scale.slice(rows), out.take(count)];
-            stage.forward(level, parameters, input, own);
+            stage.forward(level, weights, input, start, own, &mut room.pairs);
         }
     }
 
@@ -127,7 +128,7 @@ impl Convolution {
         level: Level,
         parameters: &[Line],
         traces: &mut [Trace],
-        room: &mut [Vec<Line>; 3],
+        room: &mut Room,
         gradient: &mut [Line],
     ) {
         let (stage, widths) = (&self.stage, self.stage.widths());
@@ -139,13 +140,13 @@ impl Convolution {
             matrix(patches, &mut buffers.out_gradient, widths.out_gradient),
         ];
         let mut sums = MatrixMut::packed(&mut buffers.sum_gradient, BLOCK, widths.sum_gradient);
-        let [block, gradients, transposed] = room;
+        let Room { buffers: [block, gradients, transposed], pairs } = room;
         let [mut block, mut gradients] =
             [block, gradients].map(|buffer| MatrixMut::within(buffer, BLOCK, stage.inputs + SPILL));
         let mut source = source.map(|source| {
             (
                 source.outputs(true).1,
-                stage.reverse(level, parameters, [BLOCK, stage.inputs], transposed),
+                stage.reverse(level, parameters, [BLOCK, stage.inputs], transposed, pairs),
             )
         });
         let (weights, biases) =
@@ -163,7 +164,7 @@ impl Convolution {
             let outputs = source.as_ref().map(|([out, _], _)| out.view());
             self.gather(level, part, outputs, &mut block);
             let (input, sums) = (block.view().slice(0..rows).columns(inputs), own.view().sums());
-            stage.weight_gradient(level, [input, sums], start, weights);
+            stage.weight_gradient(level, [input, sums], start, weights, pairs);
             start = Start::Keep;
             if let Some(([_, out], reverse)) = &mut source {
                 reverse.apply(
@@ -171,6 +172,7 @@ impl Convolution {
                     sums,
                     input,
                     &mut gradients.slice(0..rows).columns([inputs])[0],
+                    pairs,
                 );
                 part.scatter_rows(level, gradients.view(), 0, out);
             }

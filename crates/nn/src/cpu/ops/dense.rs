@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use super::Columns;
+use super::noisy::RowNoise;
+use super::{Columns, Room};
 use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span};
 use crate::cpu::kernels::product::Start;
-use crate::cpu::stage::{Activations, Stage};
+use crate::cpu::layout::Section;
+use crate::cpu::stage::{Activations, Pairs, Stage, Weights};
 
 #[derive(Clone, Debug)]
 pub struct Dense {
@@ -22,10 +24,30 @@ impl Dense {
     }
 
     #[inline]
-    pub fn forward(&self, level: Level, parameters: &[Line], tape: &mut MatrixMut) {
+    pub fn forward(&self, level: Level, weights: Weights, tape: &mut MatrixMut, room: &mut Room) {
         let Activations { normal, scale, out, .. } = self.own;
         let [input, own @ ..] = tape.columns([self.input.value, normal, scale, out]);
-        self.stage.forward(level, parameters, input.view(), own);
+        let start = Start::Bias(self.stage.biases(weights));
+        self.stage.forward(level, weights, input.view(), start, own, &mut room.pairs);
+    }
+
+    /// The same, by the means in `weights` and each row's own `noise` on these `sections`.
+    pub fn forward_noisy(
+        &self,
+        level: Level,
+        weights: Weights,
+        (noise, sections): (RowNoise, &[Section]),
+        tape: &mut MatrixMut,
+        room: &mut Room,
+    ) {
+        let (stage, Activations { normal, scale, out, .. }) = (&self.stage, self.own);
+        let [input, mut own @ ..] = tape.columns([self.input.value, normal, scale, out]);
+        let (sums, [first, second, _]) = (&mut own[stage.sums_place()], &mut room.buffers);
+        (0..sums.rows()).for_each(|row| sums.row(row).copy_from_slice(stage.biases(weights)));
+        for section in sections {
+            noise.add(level, stage, section, input.view(), [&mut *first, &mut *second], sums);
+        }
+        stage.forward(level, weights, input.view(), Start::Keep, own, &mut room.pairs);
     }
 
     /// Carries its output's gradient back to its input, for some rows of a batch of `batch` rows.
@@ -36,7 +58,7 @@ impl Dense {
         parameters: &[Line],
         batch: usize,
         tape: &mut MatrixMut,
-        buffer: &mut Vec<Line>,
+        room: &mut Room,
     ) {
         let (stage, wanted) = (&self.stage, self.input.gradient);
         let input = Span { width: wanted.width, ..self.input.value };
@@ -46,19 +68,38 @@ impl Dense {
         let mut own = Activations::from_array(own);
         stage.activation_backward(level, parameters, &mut own);
         if wanted.width > 0 {
-            let reverse = stage.reverse(level, parameters, [batch, wanted.width], buffer);
-            reverse.apply(level, own.view().sums(), input.view(), &mut gradient);
+            let reverse = stage.reverse(
+                level,
+                parameters,
+                [batch, wanted.width],
+                &mut room.buffers[0],
+                &mut room.pairs,
+            );
+            reverse.apply(level, own.view().sums(), input.view(), &mut gradient, &mut room.pairs);
         }
     }
 
     /// Writes the gradient that `tape` gives these rows of its matrix, after the backward pass.
-    pub fn gradient(&self, level: Level, rows: &Range<usize>, tape: Matrix, out: &mut [Line]) {
+    pub fn gradient(
+        &self,
+        level: Level,
+        rows: &Range<usize>,
+        tape: Matrix,
+        out: &mut [Line],
+        pairs: &mut Pairs,
+    ) {
         let own = Activations::from_array(self.own.into_array().map(|span| tape.columns(span)));
         if rows.start == self.stage.inputs {
             out.fill(Line::ZERO);
             return self.stage.bias_gradient(level, own, out);
         }
         let input = Span { line: self.input.value.line + rows.start / LANES, width: rows.len() };
-        self.stage.weight_gradient(level, [tape.columns(input), own.sums()], Start::Zero, out);
+        self.stage.weight_gradient(
+            level,
+            [tape.columns(input), own.sums()],
+            Start::Zero,
+            out,
+            pairs,
+        );
     }
 }

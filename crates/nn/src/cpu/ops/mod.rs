@@ -7,9 +7,20 @@
 pub mod conv;
 pub mod copy;
 pub mod dense;
+pub mod embed;
+pub mod noisy;
 pub mod patches;
 
-use super::kernels::matrix::Span;
+use super::kernels::matrix::{Line, Span};
+use super::stage::Pairs;
+
+/// What an op needs only while it runs.
+#[derive(Default)]
+pub struct Room {
+    /// For patches, their gradients, and transposed weights.
+    pub buffers: [Vec<Line>; 3],
+    pub pairs: Pairs,
+}
 
 /// A flat value's columns on the tape.
 #[derive(Clone, Copy, Debug, Default)]

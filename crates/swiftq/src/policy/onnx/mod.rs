@@ -11,7 +11,7 @@ use graph::{BOOL, DOUBLE, FLOAT, INT8, INT64, OnnxGraph, UINT8, int, ints};
 use network::Lowering;
 
 use super::{Frozen, Policy};
-use crate::env::{Element, Space};
+use crate::env::{Digit, Element, Space};
 use crate::error::refuse;
 use crate::head::{Kind, stretch};
 use crate::input::{EncodedLeaf, Role};
@@ -129,6 +129,16 @@ impl Export<'_> {
                 let hot = g.with_floats("Equal", &repeated, &values);
                 return g.op_with("Cast", &[&hot], [int("to", FLOAT.into())]);
             }
+            Role::Labels { ref digits, mut first } => {
+                let offset = |digit: &Digit| {
+                    first += digit.size;
+                    (first - digit.size) as i64 - digit.start
+                };
+                let offsets =
+                    g.longs(&[width], &digits.iter().map(offset).collect::<Vec<_>>().repeat(stack));
+                let whole = g.op_with("Cast", &[raw], [int("to", INT64.into())]);
+                return g.op("Add", &[&whole, &offsets]);
+            }
             Role::Numbers => raw.into(),
             Role::Image {
                 shape: [channels, height, width],
@@ -160,14 +170,18 @@ impl Export<'_> {
         graph: &swiftq_nn::Graph,
         leaves: &[String],
     ) -> (Vec<(usize, String)>, String) {
-        let (mut floats, mut bytes) = (Vec::new(), Vec::new());
+        let (mut floats, mut bytes, mut codes) = (Vec::new(), Vec::new(), Vec::new());
         for (part, raw) in self.policy.encoder.parts.iter().zip(leaves) {
-            let runs = if part.stays_bytes() { &mut bytes } else { &mut floats };
-            runs.push((part.start, self.encode(part, raw)));
+            let run = self.encode(part, raw);
+            match part.role {
+                Role::Labels { .. } => codes.push(run),
+                _ if part.stays_bytes() => bytes.push((part.start, run)),
+                _ => floats.push((part.start, run)),
+            }
         }
         floats.sort();
         let lowering = Lowering { onnx: &mut self.graph, parameters: &self.policy.parameters };
-        let groups = lowering.lower(graph, &floats, &bytes);
+        let groups = lowering.lower(graph, &floats, &bytes, &codes);
         (floats, self.head(&groups))
     }
 

@@ -17,6 +17,7 @@ impl Lowering<'_> {
         graph: &Graph,
         floats: &[(usize, String)],
         bytes: &[(usize, String)],
+        codes: &[String],
     ) -> Vec<String> {
         let mut values = Vec::<String>::new();
         for node in graph.nodes() {
@@ -28,6 +29,11 @@ impl Lowering<'_> {
                         .iter()
                         .filter(|run| (start..start + node.shape.size()).contains(&run.0));
                     self.onnx.concat(&own.map(|run| run.1.clone()).collect::<Vec<_>>())
+                }
+                Op::Embed(table) => {
+                    let (table, codes) = (self.tensor(table), self.onnx.concat(codes));
+                    let items = self.onnx.op("Gather", &[&table, &codes]);
+                    self.onnx.op_with("Transpose", &[&items], [ints("perm", &[0, 2, 1])])
                 }
                 Op::Affine(affine) => {
                     let sums =

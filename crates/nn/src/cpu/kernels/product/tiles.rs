@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use fearless_simd::{f32x16, prelude::*};
 
 use super::Block;
-use crate::cpu::kernels::apart;
+use crate::cpu::kernels::arithmetic::Arithmetic;
 use crate::cpu::kernels::cache::Ahead;
 use crate::cpu::kernels::matrix::{LANES, Line};
 
@@ -17,17 +17,21 @@ const fn register_lines<S: Simd>() -> usize {
 }
 
 impl Block {
+    /// Every row, by the terms that its mask names.
+    ///
+    /// # Safety
+    /// The block is valid, and `masks` has one for each row, with no bit at or past the depth.
     #[inline(always)]
-    pub(super) unsafe fn sparse<S: Simd>(self, simd: S, masks: &[u64], ahead: &mut Ahead) {
+    pub(super) unsafe fn sparse<A: Arithmetic>(self, by: A, masks: &[u64], ahead: &mut Ahead) {
         let mut line = 0;
         while line < self.lines {
             // SAFETY: each panel fits in the lines that are left.
             line += unsafe {
-                match (self.lines - line).min(register_lines::<S>() / 2) {
-                    8.. => self.sparse_panel::<S, 8>(simd, line, masks, ahead),
-                    4.. => self.sparse_panel::<S, 4>(simd, line, masks, ahead),
-                    2.. => self.sparse_panel::<S, 2>(simd, line, masks, ahead),
-                    _ => self.sparse_panel::<S, 1>(simd, line, masks, ahead),
+                match (self.lines - line).min(register_lines::<A::S>() / 2) {
+                    8.. => self.sparse_panel::<A, 8>(by, line, masks, ahead),
+                    4.. => self.sparse_panel::<A, 4>(by, line, masks, ahead),
+                    2.. => self.sparse_panel::<A, 2>(by, line, masks, ahead),
+                    _ => self.sparse_panel::<A, 1>(by, line, masks, ahead),
                 }
             };
         }
@@ -35,42 +39,52 @@ impl Block {
 
     /// `L` lines of every row, while that part of the right matrix is in L1. Narrow rows go in
     /// pairs, to have enough sums under way to hide the latency of a multiply-add.
+    ///
+    /// # Safety
+    /// As for [`Self::sparse`], and lines `line..line + L` are in the block.
     #[inline(always)]
-    unsafe fn sparse_panel<S: Simd, const L: usize>(
+    unsafe fn sparse_panel<A: Arithmetic, const L: usize>(
         self,
-        simd: S,
+        by: A,
         line: usize,
         masks: &[u64],
         ahead: &mut Ahead,
     ) -> usize {
         // SAFETY: the masks have no bits beyond the depth.
-        apart(
-            simd,
+        by.apart(
             #[inline(always)]
             move || unsafe {
-                let pairs = if L * LANES < 8 * S::f32s::LEN { masks.as_chunks().0 } else { &[] };
+                let pairs = if L * LANES < 8 * <A::S as Simd>::f32s::LEN {
+                    masks.as_chunks().0
+                } else {
+                    &[]
+                };
                 for (i, &pair) in pairs.iter().enumerate() {
                     ahead.fetch(2 * L);
-                    self.sparse_pair::<S, L>(simd, 2 * i, line, pair);
+                    self.sparse_pair::<A, L>(by, 2 * i, line, pair);
                 }
                 for (row, &(mut mask)) in masks.iter().enumerate().skip(2 * pairs.len()) {
                     ahead.fetch(L);
-                    let mut sums = self.begin::<S, 1, L>(simd, row, line);
+                    let mut sums = self.begin::<A, 1, L>(by, row, line);
                     while mask != 0 {
-                        self.add(simd, &mut sums, row, line, mask.trailing_zeros() as usize);
+                        self.add(by, &mut sums, row, line, mask.trailing_zeros() as usize);
                         mask &= mask - 1;
                     }
-                    self.finish(simd, sums, row, line);
+                    self.finish(by, sums, row, line);
                 }
             },
         );
         L
     }
 
+    /// Two rows at once.
+    ///
+    /// # Safety
+    /// As for [`Self::sparse_panel`], and `masks` are those of `row` and the next.
     #[inline(always)]
-    unsafe fn sparse_pair<S: Simd, const L: usize>(
+    unsafe fn sparse_pair<A: Arithmetic, const L: usize>(
         self,
-        simd: S,
+        by: A,
         row: usize,
         line: usize,
         mut masks: [u64; 2],
@@ -79,48 +93,53 @@ impl Block {
         let zeros = masks.map(u64::trailing_ones);
         // SAFETY: a row with fewer nonzeros than another has a zero within the depth.
         unsafe {
-            let mut sums =
-                [self.begin::<S, 1, L>(simd, row, line), self.begin(simd, row + 1, line)];
+            let mut sums = [self.begin::<A, 1, L>(by, row, line), self.begin(by, row + 1, line)];
             while masks[0] | masks[1] != 0 {
                 for i in 0..2 {
                     let k =
                         select_unpredictable(masks[i] == 0, zeros[i], masks[i].trailing_zeros());
-                    self.add(simd, &mut sums[i], row + i, line, k as usize);
+                    self.add(by, &mut sums[i], row + i, line, k as usize);
                     masks[i] &= masks[i].wrapping_sub(1);
                 }
             }
-            self.finish(simd, sums[0], row, line);
-            self.finish(simd, sums[1], row + 1, line);
+            self.finish(by, sums[0], row, line);
+            self.finish(by, sums[1], row + 1, line);
         }
     }
 
+    /// Every row, by all its terms.
+    ///
+    /// # Safety
+    /// The block is valid.
     #[inline(always)]
-    pub(super) unsafe fn dense<S: Simd>(self, simd: S, ahead: &mut Ahead) {
+    pub(super) unsafe fn dense<A: Arithmetic>(self, by: A, ahead: &mut Ahead) {
         let mut line = 0;
         while line < self.lines {
             // SAFETY: each panel fits in the lines that are left.
             line += unsafe {
-                match (register_lines::<S>(), self.lines - line) {
-                    (32, 4..) => self.dense_panel::<S, 6, 4>(simd, line, ahead),
-                    (32, 2..) => self.dense_panel::<S, 8, 2>(simd, line, ahead),
-                    (32, _) => self.dense_panel::<S, 8, 1>(simd, line, ahead),
-                    (8, _) => self.dense_panel::<S, 6, 1>(simd, line, ahead),
-                    _ => self.dense_panel::<S, 2, 1>(simd, line, ahead),
+                match (register_lines::<A::S>(), self.lines - line) {
+                    (32, 4..) => self.dense_panel::<A, 6, 4>(by, line, ahead),
+                    (32, 2..) => self.dense_panel::<A, 8, 2>(by, line, ahead),
+                    (32, _) => self.dense_panel::<A, 8, 1>(by, line, ahead),
+                    (8, _) => self.dense_panel::<A, 6, 1>(by, line, ahead),
+                    _ => self.dense_panel::<A, 2, 1>(by, line, ahead),
                 }
             };
         }
     }
 
     /// `L` lines of every row, in tiles of up to `R` rows.
+    ///
+    /// # Safety
+    /// The block is valid, and lines `line..line + L` are in it.
     #[inline(always)]
-    unsafe fn dense_panel<S: Simd, const R: usize, const L: usize>(
+    unsafe fn dense_panel<A: Arithmetic, const R: usize, const L: usize>(
         self,
-        simd: S,
+        by: A,
         line: usize,
         ahead: &mut Ahead,
     ) -> usize {
-        apart(
-            simd,
+        by.apart(
             #[inline(always)]
             move || {
                 let mut row = 0;
@@ -132,11 +151,11 @@ impl Block {
                         match left {
                             // Two tiles of four beat a six and a two.
                             _ if left >= R && (R, left) != (6, 8) => {
-                                self.tile::<S, R, L>(simd, row, line)
+                                self.tile::<A, R, L>(by, row, line)
                             }
-                            4.. if R > 4 => self.tile::<S, 4, L>(simd, row, line),
-                            2.. => self.tile::<S, 2, L>(simd, row, line),
-                            _ => self.tile::<S, 1, L>(simd, row, line),
+                            4.. if R > 4 => self.tile::<A, 4, L>(by, row, line),
+                            2.. => self.tile::<A, 2, L>(by, row, line),
+                            _ => self.tile::<A, 1, L>(by, row, line),
                         }
                     };
                 }
@@ -145,50 +164,62 @@ impl Block {
         L
     }
 
+    /// `R` rows from `row` by `L` lines from `line`, which is called a tile.
+    ///
+    /// # Safety
+    /// The block is valid, and the tile is inside it.
     #[inline(always)]
-    unsafe fn tile<S: Simd, const R: usize, const L: usize>(
+    unsafe fn tile<A: Arithmetic, const R: usize, const L: usize>(
         self,
-        simd: S,
+        by: A,
         row: usize,
         line: usize,
     ) -> usize {
         // SAFETY: passed on from the caller.
         unsafe {
-            let mut sums = self.begin::<S, R, L>(simd, row, line);
+            let mut sums = self.begin::<A, R, L>(by, row, line);
             for k in 0..self.depth {
-                self.add(simd, &mut sums, row, line, k);
+                self.add(by, &mut sums, row, line, k);
             }
-            self.finish(simd, sums, row, line);
+            self.finish(by, sums, row, line);
         }
         R
     }
 
+    /// What the sums of a tile start from.
+    ///
+    /// # Safety
+    /// As for [`Self::tile`].
     #[inline(always)]
-    unsafe fn begin<S: Simd, const R: usize, const L: usize>(
+    unsafe fn begin<A: Arithmetic, const R: usize, const L: usize>(
         self,
-        simd: S,
+        by: A,
         row: usize,
         line: usize,
-    ) -> [[f32x16<S>; L]; R] {
-        let mut sums = [[f32x16::splat(simd, 0.0); L]; R];
+    ) -> [[f32x16<A::S>; L]; R] {
+        let mut sums = [[f32x16::splat(by.simd(), 0.0); L]; R];
         if !self.start.is_null() {
             for (i, sums) in sums.iter_mut().enumerate() {
                 for (j, sum) in sums.iter_mut().enumerate() {
                     // SAFETY: the caller's tile is inside the block.
                     let start =
                         unsafe { &*self.start.add((row + i) * self.start_stride + line + j) };
-                    *sum = start.load(simd);
+                    *sum = start.load(by.simd());
                 }
             }
         }
         sums
     }
 
+    /// Adds term `k` to the sums of a tile.
+    ///
+    /// # Safety
+    /// As for [`Self::tile`], and `k` is below the depth.
     #[inline(always)]
-    unsafe fn add<S: Simd, const R: usize, const L: usize>(
+    unsafe fn add<A: Arithmetic, const R: usize, const L: usize>(
         self,
-        simd: S,
-        sums: &mut [[f32x16<S>; L]; R],
+        by: A,
+        sums: &mut [[f32x16<A::S>; L]; R],
         row: usize,
         line: usize,
         k: usize,
@@ -200,22 +231,26 @@ impl Block {
             // SAFETY: as above.
             let left =
                 unsafe { *self.left.add((row + i) * self.left_stride).add(k * self.left_step) };
-            let left = f32x16::splat(simd, left);
+            let left = f32x16::splat(by.simd(), left);
             for j in 0..L {
-                sums[j] = left.mul_add(right[j].load(simd), sums[j]);
+                sums[j] = by.mul_add(left, right[j].load(by.simd()), sums[j]);
             }
         }
     }
 
+    /// Stores the sums of a tile.
+    ///
+    /// # Safety
+    /// As for [`Self::tile`].
     #[inline(always)]
-    unsafe fn finish<S: Simd, const R: usize, const L: usize>(
+    unsafe fn finish<A: Arithmetic, const R: usize, const L: usize>(
         self,
-        simd: S,
-        sums: [[f32x16<S>; L]; R],
+        by: A,
+        sums: [[f32x16<A::S>; L]; R],
         row: usize,
         line: usize,
     ) {
-        let floor = f32x16::splat(simd, if self.relu { 0.0 } else { f32::NEG_INFINITY });
+        let floor = f32x16::splat(by.simd(), if self.relu { 0.0 } else { f32::NEG_INFINITY });
         for (i, sums) in sums.iter().enumerate() {
             for (j, &sum) in sums.iter().enumerate() {
                 // SAFETY: the caller's tile is inside the block.
