@@ -1,15 +1,14 @@
 //! Each lane's recent frames, and epsilon-greedy choice among its legal actions.
 
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
 
 use crate::Rng;
 use crate::env::{Obs, Observation};
 use crate::target::{best_action, is_legal};
 
 /// The latest frames of an episode, oldest first, with the newest one's mask.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct History(Observation);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History(pub(crate) Observation);
 
 impl History {
     /// Begins an episode, with `stack` copies of its first frame.
@@ -46,7 +45,7 @@ impl History {
 }
 
 /// One lane's player.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Actor {
     pub(crate) history: History,
     /// The steps taken in the open episode, or `None` between episodes.
@@ -56,11 +55,10 @@ pub(crate) struct Actor {
     /// Whether that action was a random one.
     pub(crate) explored: bool,
     /// The further steps for which a random action is kept.
-    repeats: u64,
+    pub(crate) repeats: u64,
     /// The steps for which the latest random action has been kept so far, beyond the first.
-    #[serde(default)]
-    kept: u64,
-    rng: Rng,
+    pub(crate) kept: u64,
+    pub(crate) rng: Rng,
 }
 
 impl Actor {

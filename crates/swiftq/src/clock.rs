@@ -1,7 +1,5 @@
 //! Every schedule. The clock counts real transitions, so the number of lanes changes none of them.
 
-use serde::{Deserialize, Serialize};
-
 /// When things happen in a run.
 #[derive(Clone, Debug)]
 pub(crate) struct Schedule {
@@ -67,17 +65,17 @@ pub(crate) enum Due {
 }
 
 /// How far a run has come, and what it still owes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Clock {
     pub(crate) steps: u64,
     pub(crate) episodes: u64,
     pub(crate) updates: u64,
     /// The steps and episodes whose work has been handed out or is in `updates_owed`.
-    settled_steps: u64,
-    settled_episodes: u64,
-    last_round: u64,
-    updates_owed: u64,
-    blend_owed: bool,
+    pub(crate) settled_steps: u64,
+    pub(crate) settled_episodes: u64,
+    pub(crate) last_round: u64,
+    pub(crate) updates_owed: u64,
+    pub(crate) blend_owed: bool,
 }
 
 impl Clock {
@@ -166,6 +164,7 @@ fn along([first, last]: [f64; 2], count: u64, span: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::train::stored::StoredClock;
 
     fn schedule() -> Schedule {
         Schedule {
@@ -200,8 +199,8 @@ mod tests {
             let syncs = |work: Vec<Due>| work.iter().filter(|&&due| due == Due::Sync).count();
             let mut clock = Clock::default();
             assert_eq!(syncs(work(&mut clock, &schedule(), lanes, 5004)), 9);
-            let mut resumed: Clock =
-                serde_json::from_str(&serde_json::to_string(&clock).unwrap()).unwrap();
+            let stored = StoredClock::serialize(&clock, serde_json::value::Serializer).unwrap();
+            let mut resumed = StoredClock::deserialize(stored).unwrap();
             assert_eq!(syncs(work(&mut resumed, &schedule(), lanes, 5020)), 1);
             assert_eq!(resumed.updates, 502);
         }

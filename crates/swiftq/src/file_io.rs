@@ -83,6 +83,7 @@ pub(crate) fn refuse_pickle(start: &[u8]) -> Result<()> {
 /// stored as a list: its length, and then its bytes in pieces.
 pub(crate) mod raw {
     use std::marker::PhantomData;
+    use std::ops::Deref;
 
     use bytemuck::Pod;
     use serde::de::{Error, SeqAccess, Visitor};
@@ -97,25 +98,48 @@ pub(crate) mod raw {
         values: &[T],
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
-        if size_of_val(values) <= PIECE_BYTES {
-            return serializer.serialize_bytes(bytemuck::cast_slice(values));
+        serialize_as::<T, T, S>(values, serializer)
+    }
+
+    pub(crate) fn deserialize<'de, T, V, D>(deserializer: D) -> Result<V, D::Error>
+    where
+        T: Pod,
+        V: Deref<Target = [T]> + From<Vec<T>>,
+        D: Deserializer<'de>,
+    {
+        deserialize_as::<T, T, V, D>(deserializer)
+    }
+
+    /// Stores each value as a `P`, converting one piece at a time.
+    pub(crate) fn serialize_as<P: Pod + From<T>, T: Copy, S: Serializer>(
+        values: &[T],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let stored = |piece: &[T]| piece.iter().copied().map(P::from).collect::<Vec<_>>();
+        let pieces = values.chunks(PIECE_BYTES / size_of::<P>());
+        if pieces.len() <= 1 {
+            return serializer.serialize_bytes(bytemuck::cast_slice(&stored(values)));
         }
-        let mut pieces = values.chunks(PIECE_BYTES / size_of::<T>()).map(bytemuck::cast_slice);
         let mut list = serializer.serialize_seq(Some(1 + pieces.len()))?;
         list.serialize_element(&values.len())?;
-        pieces.try_for_each(|piece| list.serialize_element(Bytes::new(piece)))?;
+        for piece in pieces {
+            list.serialize_element(Bytes::new(bytemuck::cast_slice(&stored(piece))))?;
+        }
         list.end()
     }
 
-    pub(crate) fn deserialize<'de, T: Pod, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Vec<T>, D::Error> {
-        deserializer.deserialize_byte_buf(Numbers(PhantomData))
+    pub(crate) fn deserialize_as<'de, P, T, V, D>(deserializer: D) -> Result<V, D::Error>
+    where
+        P: Pod + Into<T>,
+        V: Deref<Target = [T]> + From<Vec<T>>,
+        D: Deserializer<'de>,
+    {
+        deserializer.deserialize_byte_buf(Numbers::<P, T>(PhantomData)).map(V::from)
     }
 
-    struct Numbers<T>(PhantomData<T>);
+    struct Numbers<P, T>(PhantomData<(P, T)>);
 
-    impl<'de, T: Pod> Visitor<'de> for Numbers<T> {
+    impl<'de, P: Pod + Into<T>, T> Visitor<'de> for Numbers<P, T> {
         type Value = Vec<T>;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -123,10 +147,10 @@ pub(crate) mod raw {
         }
 
         fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Vec<T>, E> {
-            if !bytes.len().is_multiple_of(size_of::<T>()) {
+            if !bytes.len().is_multiple_of(size_of::<P>()) {
                 return Err(E::custom("an array ends in the middle of a number"));
             }
-            Ok(bytemuck::pod_collect_to_vec(bytes))
+            Ok(bytemuck::pod_collect_to_vec(bytes).into_iter().map(P::into).collect())
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {

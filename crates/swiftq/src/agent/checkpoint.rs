@@ -14,7 +14,8 @@ use crate::error::refuse;
 use crate::file_io::{self, raw};
 use crate::options::Settings;
 use crate::options::plan::Plan;
-use crate::train::{LoopState, Scales};
+use crate::train::Scales;
+use crate::train::stored::StoredLoop;
 use crate::{Error, Options, Policy, Result, capacity};
 
 const MAGIC: &[u8; 8] = b"SWIFTQCK";
@@ -36,11 +37,11 @@ struct StoredHeader {
 
 /// Borrowed while writing, so that replay is not copied, and owned once read.
 #[derive(Serialize, Deserialize)]
-struct StoredBody<Loop, History> {
+struct StoredBody<'a, History> {
     parts: Vec<Floats>,
     fits: u64,
     scales: Scales,
-    state: Loop,
+    state: StoredLoop<'a>,
     history: History,
     best: Option<(f64, ByteBuf)>,
     lanes: Option<ByteBuf>,
@@ -75,7 +76,7 @@ impl Agent {
         Checkpoint::open(dir)?.resume(Some(env.into_source()?), &Options::new())
     }
 
-    fn body(&self) -> Result<StoredBody<&LoopState, &RunHistory>> {
+    fn body(&self) -> Result<StoredBody<'_, &RunHistory>> {
         self.check_not_diverged()?;
         let q = &self.trainer.q;
         let parts = q.function.parts().into_iter().map(|part| q.function.read(part).map(Floats));
@@ -91,7 +92,7 @@ impl Agent {
             parts,
             fits: q.function.fits(),
             scales: q.scales.clone(),
-            state: &self.trainer.state,
+            state: self.trainer.stored(),
             history: &self.history,
             best: self.best.as_ref().map(|(score, policy)| (*score, policy.to_bytes().into())),
             lanes: self
@@ -106,7 +107,7 @@ impl Agent {
     fn write(
         &self,
         env: &EnvSpec,
-        body: &StoredBody<&LoopState, &RunHistory>,
+        body: &StoredBody<'_, &RunHistory>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         let header = StoredHeader {
@@ -223,7 +224,7 @@ impl Checkpoint {
 }
 
 impl Agent {
-    fn restore(&mut self, body: StoredBody<LoopState, RunHistory>, same_env: bool) -> Result<()> {
+    fn restore(&mut self, body: StoredBody<'_, RunHistory>, same_env: bool) -> Result<()> {
         let (function, count) = (&mut self.trainer.q.function, self.trainer.plan.parameters());
         let parts = function.parts();
         let sized =
@@ -237,7 +238,7 @@ impl Agent {
             .zip(body.parts)
             .try_for_each(|(part, values)| function.write(part, &values.0))?;
         function.set_fits(body.fits);
-        if !self.trainer.restore(body.state, body.scales)
+        if self.trainer.restore(body.state, body.scales).is_none()
             || body.history.log.last_step() > self.steps()
         {
             return Err(misfit());

@@ -55,6 +55,7 @@ pub struct Agent {
 
 /// What has happened around the loop.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct RunHistory {
     log: Log,
     restarts: u64,
@@ -62,7 +63,6 @@ struct RunHistory {
     episodes_closed_at: Option<u64>,
     /// Whether `act` is waiting for `observe`.
     acted: bool,
-    #[serde(default)]
     spending: budget::Spending,
 }
 

@@ -56,9 +56,10 @@ fn apply_difference(difference: &[u8], frame: &mut [u8]) -> Option<()> {
     (changes.is_empty() && last.len() == rest.len()).then_some(())
 }
 
-/// A key frame and the frames that followed it.
-#[derive(Serialize, Deserialize)]
-struct FrameGroup {
+/// A key frame and the frames that followed it. Checkpoints hold it as it is, so it is a part of
+/// their format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct FrameGroup {
     /// The index of the key frame.
     first: u64,
     #[serde(with = "raw")]
@@ -70,12 +71,10 @@ struct FrameGroup {
     ends: Vec<u32>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Frames {
-    groups: VecDeque<FrameGroup>,
-    #[serde(skip)]
+    pub(super) groups: VecDeque<FrameGroup>,
     difference: Vec<u8>,
-    #[serde(skip)]
     compressed: Vec<u8>,
 }
 
@@ -111,6 +110,10 @@ impl Frames {
     /// A group is not judged on fewer frames than this, since one busy frame proves little.
     const SHORTEST_GROUP: usize = 16;
     const LONGEST_GROUP: usize = 128;
+
+    pub(super) fn new(groups: VecDeque<FrameGroup>) -> Self {
+        Self { groups, ..Self::default() }
+    }
 
     pub(super) fn bytes(&self) -> usize {
         self.groups.iter().map(FrameGroup::bytes).sum()

@@ -7,19 +7,20 @@ mod frames;
 mod guard;
 mod priorities;
 mod ring;
+mod stored;
 mod tree;
 
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::guard::Guard;
 pub(crate) use self::priorities::Priorities;
 use self::ring::Ring;
+pub(crate) use self::stored::{StoredMemory, StoredPosition, StoredPriorities};
 use crate::Rng;
 use crate::env::{Obs, Observation};
 
 /// The size of a memory.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct MemoryShape {
     pub(crate) lanes: usize,
     /// The latest slots of each lane that can be sampled. The last observation of a truncated
@@ -32,7 +33,7 @@ pub(crate) struct MemoryShape {
 }
 
 /// Where a transition is: its lane, and its count among that lane's slots since the run began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Position {
     pub(crate) lane: usize,
     pub(crate) index: u64,
@@ -84,7 +85,6 @@ pub(crate) struct Minibatch {
     pub(crate) next_obs: Observation,
 }
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Memory {
     shape: MemoryShape,
     rings: Vec<Ring>,
@@ -198,13 +198,6 @@ impl Memory {
     /// Adds to `batch` a transition whose whole return is `known`, and so needs no next observation.
     pub(crate) fn read_with_return(&self, position: Position, known: f32, batch: &mut Minibatch) {
         self.rings[position.lane].read_start(&self.shape, position.index, known, 0.0, batch);
-    }
-
-    /// Whether a memory read from a file is one that `fresh` could have grown into.
-    pub(crate) fn is_sound(&self, fresh: &Self, actions: usize, mask: usize) -> bool {
-        self.shape == fresh.shape
-            && self.rings.len() == self.shape.lanes
-            && self.rings.iter().all(|ring| ring.is_sound(&self.shape, actions, mask))
     }
 
     /// Whether the lane's last slot is an observation that the next step can start from.

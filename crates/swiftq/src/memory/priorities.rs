@@ -1,7 +1,6 @@
 //! Prioritized replay (Schaul et al. 2016): `P(i) ∝ |δ_i|^α`, corrected by `w_i ∝ P(i)^-β`.
 
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
 
 use super::tree::SumTree;
 use super::{Memory, Position};
@@ -13,14 +12,11 @@ pub(super) const BYTES_PER_SLOT: f64 = 18.0;
 const SMALLEST_ERROR: f32 = 1e-8;
 
 /// A priority for each slot of a [`Memory`], zero where no transition can be read.
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Priorities {
-    tree: SumTree,
+    pub(super) tree: SumTree,
     /// The greatest so far, which new transitions get so that each is soon seen.
-    greatest: f32,
-    #[serde(skip)]
+    pub(super) greatest: f32,
     shares: Vec<f32>,
-    #[serde(skip)]
     leaves: Vec<usize>,
 }
 
@@ -108,19 +104,18 @@ impl Priorities {
         }
     }
 
-    /// Rebuilds the sums from the leaves read from a file, and says whether those fit `memory`.
-    pub(crate) fn rebuild(&mut self, memory: &Memory) -> bool {
-        let stored = std::mem::take(&mut self.tree);
+    /// The priorities with these values from a file, if they fit `memory`.
+    pub(super) fn from_leaves(leaves: &[f32], greatest: f32, memory: &Memory) -> Option<Self> {
+        let mut loaded = Self { greatest, ..Self::default() };
         let slots = memory.shape.lanes * memory.shape.window;
         let valid = |priority: f32| (f32::MIN_POSITIVE..1e25).contains(&priority);
-        for (leaf, &priority) in
-            stored.leaves().iter().enumerate().filter(|&(_, &priority)| priority != 0.0)
+        for (leaf, &priority) in leaves.iter().enumerate().filter(|&(_, &priority)| priority != 0.0)
         {
             if leaf >= slots || !valid(priority) || !memory.holds(memory.position(leaf)) {
-                return false;
+                return None;
             }
-            self.tree.set(leaf, priority);
+            loaded.tree.set(leaf, priority);
         }
-        valid(self.greatest) && (self.tree.total() > 0.0) != memory.is_empty()
+        (valid(greatest) && (loaded.tree.total() > 0.0) != memory.is_empty()).then_some(loaded)
     }
 }

@@ -1,12 +1,8 @@
 //! One lane's slots.
 
-use bytemuck::{Pod, Zeroable};
-use serde::{Deserialize, Serialize};
-
 use super::frames::Frames;
 use super::{MemoryShape, Minibatch, NewStep, SampledTransition, Shaping};
 use crate::env::{Obs, Observation};
-use crate::file_io::raw;
 
 pub(super) const SLOT_BYTES: usize = size_of::<Slot>();
 /// A large array grows by one part in this many. Doubling could take twice the address space needed.
@@ -14,6 +10,7 @@ pub(super) const GROWTH: usize = 32;
 /// Arrays double until those of all the lanes come to this many bytes.
 const SMALL_BYTES: usize = 1 << 22;
 
+// Checkpoints hold these kinds of slot by their numbers.
 /// No transition leaves the slot: it ends a truncated episode, or is the newest.
 const OPEN: u8 = 0;
 /// The next slot holds the next observation.
@@ -23,36 +20,31 @@ const STOPS: u8 = 2;
 /// Added to the last two where earlier steps' returns end before this one.
 const CUTS: u8 = 4;
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Slot {
-    reward: f32,
-    action: u16,
-    kind: u8,
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub(super) reward: f32,
+    pub(super) action: u16,
+    pub(super) kind: u8,
     /// The slots before it in its episode, up to 255, which is more than any stack.
-    age: u8,
+    pub(super) age: u8,
 }
 
 /// Every array grows until it is full, and then wraps.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Ring {
     /// The slots ever pushed.
-    head: u64,
+    pub(super) head: u64,
     /// One more than the index of the newest transition.
-    end: u64,
+    pub(super) end: u64,
     /// The index that stands at the start of the arrays on the current lap.
-    lap: u64,
-    #[serde(with = "raw")]
-    slots: Vec<Slot>,
-    #[serde(with = "raw")]
-    values: Vec<f32>,
-    #[serde(with = "raw")]
-    masks: Vec<u8>,
-    mask_width: usize,
+    pub(super) lap: u64,
+    pub(super) slots: Vec<Slot>,
+    pub(super) values: Vec<f32>,
+    pub(super) masks: Vec<u8>,
+    pub(super) mask_width: usize,
     /// Small byte frames are kept here, and large ones in `frames`.
-    #[serde(with = "raw")]
-    bytes: Vec<u8>,
-    frames: Frames,
+    pub(super) bytes: Vec<u8>,
+    pub(super) frames: Frames,
 }
 
 impl Ring {

@@ -177,7 +177,8 @@ fn every_sample_matches_a_naive_twin() {
                 );
             }
         }
-        assert!(memory.is_sound(&Memory::new(shape), 3, 3) && priorities.rebuild(&memory));
+        memory = StoredMemory::of(&memory).load(shape, 3, 3).unwrap();
+        assert!(StoredPriorities::of(&priorities).load(&memory).is_some());
     }
 }
 

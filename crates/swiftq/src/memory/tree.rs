@@ -1,9 +1,6 @@
 //! A tree of partial sums, for drawing leaves in proportion to their values.
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
-use serde::{Deserialize, Serialize};
-
-use crate::file_io::raw;
 
 /// The children of a node, which make one vector.
 const FAN: usize = 16;
@@ -11,21 +8,18 @@ const FAN: usize = 16;
 const MOST_STALE: usize = 1024;
 
 /// A sum is always recomputed from its children, so errors cannot build up.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct SumTree {
     /// The leaves come first, and the last level has one node.
     levels: Vec<Nodes>,
     /// The nodes of leaves that have changed since the sums were made.
-    #[serde(skip)]
     stale: Vec<usize>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Nodes {
-    #[serde(with = "raw")]
     children: Vec<[f32; FAN]>,
     /// For each child, the sum of those before it, or infinity if it is empty.
-    #[serde(skip)]
     starts: Vec<[f32; FAN]>,
 }
 

@@ -19,6 +19,7 @@ mod rewards;
 mod rollout;
 mod sample;
 mod sparsity;
+pub(crate) mod stored;
 mod tally;
 mod update;
 
@@ -26,7 +27,6 @@ use std::collections::VecDeque;
 
 pub(crate) use collect::check;
 pub(crate) use estimate::{Estimator, Scales};
-use serde::{Deserialize, Serialize};
 pub(crate) use tally::Tally;
 
 use crate::actor::Actor;
@@ -51,7 +51,6 @@ pub(crate) struct Trainer {
 }
 
 /// All that changes during a run, but for the Q-function.
-#[derive(Serialize, Deserialize)]
 pub(crate) struct LoopState {
     pub(crate) clock: Clock,
     pub(crate) actors: Vec<Actor>,
@@ -152,35 +151,5 @@ impl Trainer {
         matches!(self.plan.experience, Sampling::Replay { .. })
             && self.plan.schedule.updates.is_some_and(|updates| updates <= 4)
             && !self.state.memory.is_empty()
-    }
-
-    /// Takes the place of the state with one read from a file, if a run of this plan could have
-    /// reached it.
-    pub(crate) fn restore(&mut self, mut state: LoopState, scales: Scales) -> bool {
-        let (plan, encoder) = (&self.plan, &self.plan.encoder);
-        let (actions, masked) = (plan.head.actions, state.masked == Some(true));
-        let actor_is_sound = |(lane, actor): (usize, &Actor)| {
-            let obs = actor.history.stacked();
-            let has_obs = encoder.check(obs, encoder.stack).is_ok()
-                && collect::check_mask(obs.mask, actions, masked).is_ok();
-            actor.action < actions
-                && actor.age.is_none_or(|age| {
-                    has_obs && age < 1 << 60 && (age == 0 || state.memory.awaits_step(lane))
-                })
-        };
-        let sound = state.clock.is_sound(plan.lanes)
-            && state.memory.is_sound(&self.state.memory, actions, if masked { actions } else { 0 })
-            && state.memory.frames().all(|frame| encoder.check(frame.view(), 1).is_ok())
-            && state.actors.len() == plan.lanes
-            && state.actors.iter().enumerate().all(actor_is_sound)
-            && state.tally.lanes() == plan.lanes
-            && scales.is_sound(&self.q.scales, plan, state.clock.steps)
-            && state.rollout.is_sound(plan.lanes)
-            && state.priorities.is_some() == (self.state.priorities.is_some() || scales.stretched)
-            && state.priorities.as_mut().is_none_or(|priorities| priorities.rebuild(&state.memory));
-        if sound {
-            (self.state, self.q.scales) = (state, scales);
-        }
-        sound
     }
 }

@@ -2,7 +2,6 @@
 //! in shuffled minibatches for a few epochs.
 
 use rand::seq::SliceRandom;
-use serde::{Deserialize, Serialize};
 
 use super::Trainer;
 use crate::memory::Position;
@@ -11,12 +10,12 @@ use crate::{Result, Rng, target};
 /// The most next observations that are valued at once.
 const CHUNK: usize = 256;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Rollout {
     /// Each transition, with its return in the reward's units.
-    frozen: Vec<(Position, f32)>,
+    pub(super) frozen: Vec<(Position, f32)>,
     /// The minibatches taken from it.
-    taken: usize,
+    pub(super) taken: usize,
 }
 
 impl Rollout {

@@ -1,4 +1,5 @@
-//! Running sums from which metrics and findings are made. Learning never reads them.
+//! Running sums from which metrics and findings are made. Learning never reads them, so a
+//! checkpoint holds them as they are, and any that it lacks start afresh.
 
 use std::collections::VecDeque;
 
@@ -29,7 +30,8 @@ impl Mean {
 }
 
 /// Means since the last row of metrics.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Interval {
     pub(crate) reward: Mean,
     pub(crate) episode_return: Mean,
@@ -43,6 +45,7 @@ pub(crate) struct Interval {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Episode {
     score: f64,
     length: u64,
@@ -52,7 +55,8 @@ struct Episode {
     discount: f64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Tally {
     open: Vec<Episode>,
     pub(crate) interval: Interval,
@@ -61,7 +65,6 @@ pub(crate) struct Tally {
     /// The best score of an episode that terminated.
     pub(crate) best_ending: Option<f64>,
     /// The best score of any episode.
-    #[serde(default)]
     pub(crate) best_score: Option<f64>,
     /// The least and greatest reward learned from, and the same for episodes' discounted returns.
     pub(crate) rewards: [f32; 2],
@@ -70,16 +73,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(super) fn new(lanes: usize) -> Self {
-        let (interval, recent, best_ending, rewards, returns) = Default::default();
-        Self {
-            open: vec![Episode::default(); lanes],
-            interval,
-            recent,
-            best_ending,
-            best_score: None,
-            rewards,
-            returns,
-        }
+        Self { open: vec![Episode::default(); lanes], ..Self::default() }
     }
 
     /// Whether no episode of training has scored more than this.
