@@ -86,3 +86,89 @@ impl Trainer {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use swiftq_nn::Part;
+
+    use super::*;
+    use crate::env::{EnvSpec, LaneStep, Observation, Space, Step};
+    use crate::options::plan::Plan;
+    use crate::options::{Experience, Options};
+
+    /// A table of four states, where the best value in state `s` is `4 s`, with each lane in its
+    /// first state. The table counts in units of 2, which returns must not.
+    fn trainer(gamma: f64, first: &[u8]) -> Trainer {
+        let env = EnvSpec::new(Space::discrete(4), Space::discrete(2));
+        let options = Options::new().preset("tabular").experience(Experience::Rollout);
+        let options = options.n_envs(first.len()).rollout_steps(300).gamma(gamma);
+        let mut trainer =
+            Trainer::new(Plan::new(&options.resolve(&env).unwrap(), &env).unwrap()).unwrap();
+        let table = [0.0, -1.0, 1.0, 2.0, 4.0, 0.0, -3.0, 6.0];
+        trainer.q.function.write(Part::Online, &table).unwrap();
+        trainer.q.scales.unit = Some(2.0);
+        let starts = first.iter().map(|&state| then_start(LaneStep::default(), state));
+        trainer.store(&mut starts.collect::<Vec<_>>()).unwrap();
+        trainer
+    }
+
+    fn obs(state: u8) -> Observation {
+        Observation { values: vec![state.into()], ..Observation::default() }
+    }
+
+    fn to(state: u8, step: Step) -> LaneStep {
+        LaneStep { step: Some(step), next_obs: obs(state), ..LaneStep::default() }
+    }
+
+    fn then_start(lane: LaneStep, state: u8) -> LaneStep {
+        LaneStep { started: true, first_obs: obs(state), ..lane }
+    }
+
+    /// One lane's frozen returns, oldest first.
+    fn returns(trainer: &Trainer, lane: usize) -> Vec<f32> {
+        let frozen = trainer.state.rollout.frozen.iter().rev();
+        frozen.filter(|(position, _)| position.lane == lane).map(|&(_, frozen)| frozen).collect()
+    }
+
+    #[test]
+    fn each_lane_has_its_own_chain_of_returns_which_ends_with_an_episode() {
+        let mut trainer = trainer(0.5, &[0, 1]);
+        let paying = |reward| Step::new(reward, false);
+        let (terminal, truncated) = (Step::new(2.0, true), Step { truncated: true, ..paying(6.0) });
+        for mut lanes in [
+            [to(1, paying(1.0)), to(2, paying(8.0))],
+            [then_start(to(3, terminal), 2), then_start(to(3, truncated), 0)],
+            [to(3, paying(3.0)), to(2, paying(1.0))],
+            [to(1, paying(4.0)), to(0, paying(-2.0))],
+            [to(2, paying(100.0)), to(3, paying(200.0))],
+        ] {
+            trainer.store(&mut lanes).unwrap();
+        }
+        trainer.freeze_returns(8, 0.25).unwrap();
+        // G = r + 0.5 (0.75 V' + 0.25 G'), worked out from the end. In lane 0:
+        //   the rollout's end      4 + 0.5 * 4                     = 6
+        //                          3 + 0.5 (0.75 * 12 + 0.25 * 6)  = 8.25
+        //   a termination          2                               = 2
+        //                          1 + 0.5 (0.75 * 4 + 0.25 * 2)   = 2.75
+        assert_eq!(returns(&trainer, 0), [2.75, 2.0, 8.25, 6.0]);
+        // In lane 1:
+        //   the rollout's end     -2 + 0.5 * 0                     = -2
+        //                          1 + 0.5 (0.75 * 8 + 0.25 * -2)  = 3.75
+        //   a truncation           6 + 0.5 * 12                    = 12
+        //                          8 + 0.5 (0.75 * 8 + 0.25 * 12)  = 12.5
+        assert_eq!(returns(&trainer, 1), [12.5, 12.0, 3.75, -2.0]);
+
+        // The fifth step was left for the next rollout.
+        trainer.freeze_returns(8, 0.25).unwrap();
+        assert_eq!([returns(&trainer, 0), returns(&trainer, 1)], [[104.0], [206.0]]);
+    }
+
+    #[test]
+    fn a_chain_runs_on_from_one_chunk_to_the_next() {
+        let (mut trainer, length) = (trainer(1.0, &[0]), CHUNK + 10);
+        (0..length).for_each(|_| trainer.store(&mut [to(0, Step::new(1.0, false))]).unwrap());
+        trainer.freeze_returns(length, 1.0).unwrap();
+        let steps_left: Vec<_> = (1..=length).rev().map(|left| left as f32).collect();
+        assert_eq!(returns(&trainer, 0), steps_left);
+    }
+}

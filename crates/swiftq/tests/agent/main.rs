@@ -1,6 +1,7 @@
 //! The agent, through the crate's public interface.
 
 mod allocation;
+mod background;
 mod bad_input;
 mod budgets;
 mod combinations;
