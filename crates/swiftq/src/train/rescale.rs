@@ -20,6 +20,8 @@ const SHRINK_INTERVAL: u64 = 128;
 /// The share of an update's mean error that moves the centre, and less for fewer rows than these.
 const CENTRE_RATE: f32 = 0.3;
 const FULL_BATCH: usize = 64;
+/// In this many first updates, the centre goes all the way to where the mean error is zero.
+const LEAPS: u64 = 4;
 /// The share by which one update can move the running median of values.
 const MEDIAN_RATE: f32 = 0.01;
 
@@ -71,8 +73,14 @@ impl Trainer {
     pub(super) fn watch_update(&mut self) {
         let (scales, rows) = (&mut self.q.scales, self.batch.transitions.len());
         let unit = scales.unit();
-        scales.centre -=
-            CENTRE_RATE * unit * self.q.objective.errors.bias / rows.max(FULL_BATCH) as f32;
+        let mut rate = CENTRE_RATE / rows.max(FULL_BATCH) as f32;
+        if self.q.function.fits() <= LEAPS {
+            // The centre moves each error by only the share that is not discounted back in.
+            let rows = self.batch.transitions.iter();
+            let effect: f32 = rows.map(|row| row.weight * (1.0 - row.discount)).sum();
+            rate = if effect > 0.0 { effect.recip() } else { rate };
+        }
+        scales.centre -= rate * unit * self.q.objective.errors.bias;
         if !scales.stretched {
             return;
         }
