@@ -23,7 +23,7 @@ fn learned_atoms(options: Options) -> Vec<f32> {
     q.function
         .predict(Inputs { rows: 1, floats: &[1.0, 0.0], bytes: &[], codes: &[] }, 0, &mut outputs)
         .unwrap();
-    plan.head.read(&outputs, &mut head::HeadScratch::default()).atoms.to_vec()
+    plan.head.read(&outputs, &mut head::HeadScratch::default()).atoms[..plan.head.atoms()].to_vec()
 }
 
 fn assert_near(learned: &[f32], exact: &[f32], tolerance: f32) {

@@ -165,7 +165,11 @@ fn noisy_layers_explore_by_themselves_and_learn() {
         let share = trained(env, &words, 64).progress().recent_return.unwrap();
         assert!(0.0 < share && share < 1.0, "{lanes}: {share}");
     }
-    assert!(trained("cartpole", greedy, 30_000).evaluate(20).unwrap().mean >= 400.0);
+    let env =
+        Scripted::new(|time, action, _| Step::new(f64::from(action as u32 == time % 2), false))
+            .showing(Space::floats(&[1]), |time, obs| obs.values.push((time % 2) as f32));
+    assert_eq!(trained(env.cut_at(20), greedy, 5000).evaluate(1).unwrap().mean, 20.0);
+    assert!(trained("cartpole", "noisy=true", 30_000).evaluate(20).unwrap().mean >= 400.0);
 }
 
 #[test]

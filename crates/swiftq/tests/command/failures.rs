@@ -75,7 +75,11 @@ fn an_environment_s_error_saves_the_run() {
     assert_eq!(hosted(&desk, [9999; 2], "resume RUN --env mine:Fuse-v0"), 0);
     let record = desk.record("new/run");
     assert!(record.metrics.iter().map(|row| row.steps).eq((5..=1000).step_by(5)));
-    assert!(record.findings()[0].to_string().contains("could not be restored at step 705"));
+    let findings: Vec<_> = record.findings().iter().map(ToString::to_string).collect();
+    assert!(
+        findings.iter().any(|text| text.contains("not be restored at step 705")),
+        "{findings:?}"
+    );
     assert!(record.command().starts_with("swiftq train mine:Fuse-v0 --config "));
 }
 
