@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CRATES = [ROOT / "crates/swiftq/src", ROOT / "crates/python/src"]
+CRATES = sorted(ROOT.glob("crates/*/src"))
 FOLDERS = CRATES + [file.parent for crate in CRATES for file in sorted(crate.rglob("mod.rs"))]
 
 

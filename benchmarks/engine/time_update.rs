@@ -173,7 +173,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     #[cfg(feature = "gpu")]
     if arguments.gpu {
-        let mut learner = swiftq_gpu::Learner::new(&graph, training, &parameters)?;
+        let mut learner = swiftq_gpu::GpuLearner::new(&graph, training, &parameters)?;
         let update = time(seconds, &batches, |sample| {
             let norm =
                 learner.fit(sample.batch(double), RATE, &mut |out, slope| sample.huber(out, slope));

@@ -2,7 +2,7 @@
 
 use wgpu::{Buffer, BufferUsages};
 
-use crate::Error;
+use crate::GpuError;
 use crate::kernel::{Dispatch, Shader, THREADS, shader};
 use crate::layout::DeviceLayer;
 use crate::passes::{Contents, PassBuilder};
@@ -18,7 +18,7 @@ struct Splits {
 }
 
 impl PassBuilder<'_> {
-    pub fn backward(&mut self) -> Result<Vec<Dispatch>, Error> {
+    pub fn backward(&mut self) -> Result<Vec<Dispatch>, GpuError> {
         let layers = &self.layout.layers;
         let (mut splits, mut end) = (Vec::new(), self.layout.parameters());
         for layer in layers {
@@ -66,7 +66,7 @@ impl PassBuilder<'_> {
         Splits { tiling, spare }: Splits,
         deltas: &Buffer,
         gradient: &Buffer,
-    ) -> Result<Dispatch, Error> {
+    ) -> Result<Dispatch, GpuError> {
         let shader = (self.layout.shader(layer))
             .constant("SPARE", spare)
             .reads("inputs", &self.array(Contents::Values, layer.input)?)
@@ -82,7 +82,7 @@ impl PassBuilder<'_> {
         layer: &DeviceLayer,
         Splits { tiling: Tiling { splits, .. }, spare }: Splits,
         gradient: &Buffer,
-    ) -> Result<Dispatch, Error> {
+    ) -> Result<Dispatch, GpuError> {
         let shader = (self.layout.shader(layer))
             .constant("SPARE", spare)
             .reads("normalised", &self.array(Contents::Sums, layer.output)?)
@@ -99,7 +99,7 @@ impl PassBuilder<'_> {
         layer: &DeviceLayer,
         deltas: &Buffer,
         accumulate: bool,
-    ) -> Result<Dispatch, Error> {
+    ) -> Result<Dispatch, GpuError> {
         let DeviceLayer { input, output, kernel, stride, padding, .. } = *layer;
         let cells = [0, 1].map(|axis| (input.size[axis] + padding[axis]).div_ceil(stride[axis]));
         let reach = [0, 1].map(|axis| kernel[axis].div_ceil(stride[axis]));
@@ -119,7 +119,7 @@ impl PassBuilder<'_> {
         Ok(tiling.dispatch(shader, width, move |rows| [height(rows.learned), 1]))
     }
 
-    fn gather(&self, splits: &[Splits], gradient: &Buffer) -> Result<Dispatch, Error> {
+    fn gather(&self, splits: &[Splits], gradient: &Buffer) -> Result<Dispatch, GpuError> {
         // `DeviceLayer` in `shaders/gather.wgsl`.
         let describe = |(layer, splits): (&DeviceLayer, &Splits)| {
             let (noisy, shared_bias) = (layer.tensors.sigma.is_some(), layer.tensors.shares_bias());

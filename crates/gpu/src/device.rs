@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use wgpu::wgt::PollType;
 use wgpu::{Buffer, BufferUsages, DeviceType, Features, MapMode};
 
-use crate::Error;
+use crate::GpuError;
 
 /// Bytes in a quad: the four floats that shaders read and write at once.
 pub(crate) const QUAD: usize = 16;
@@ -39,7 +39,7 @@ impl Adapter {
     }
 }
 
-/// The usable adapters, best first. A [`Learner`](crate::Learner) takes the first.
+/// The usable adapters, best first. A [`GpuLearner`](crate::GpuLearner) takes the first.
 pub fn adapters() -> Vec<Adapter> {
     ranked_adapters().iter().map(Adapter::describe).collect()
 }
@@ -63,10 +63,10 @@ fn ranked_adapters() -> Vec<wgpu::Adapter> {
 
 /// The first fault that wgpu has reported and no call has yet returned.
 #[derive(Clone, Default)]
-struct Fault(Arc<Mutex<Option<Error>>>);
+struct Fault(Arc<Mutex<Option<GpuError>>>);
 
 impl Fault {
-    fn slot(&self) -> MutexGuard<'_, Option<Error>> {
+    fn slot(&self) -> MutexGuard<'_, Option<GpuError>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -82,8 +82,8 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub fn open() -> Result<Self, Error> {
-        let adapter = ranked_adapters().into_iter().next().ok_or(Error::NoAdapter)?;
+    pub fn open() -> Result<Self, GpuError> {
+        let adapter = ranked_adapters().into_iter().next().ok_or(GpuError::NoAdapter)?;
         let limits = adapter.limits();
         // Shaders count bytes in 32 bits.
         let limit = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
@@ -93,28 +93,28 @@ impl Gpu {
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         }))
-        .map_err(|error| Error::Driver(error.to_string()))?;
+        .map_err(|error| GpuError::Driver(error.to_string()))?;
 
         let fault = Fault::default();
         let (on_error, on_loss) = (fault.clone(), fault.clone());
         device.on_uncaptured_error(Arc::new(move |error| {
             on_error.slot().get_or_insert(match error {
-                wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory,
-                other => Error::Driver(other.to_string()),
+                wgpu::Error::OutOfMemory { .. } => GpuError::OutOfMemory,
+                other => GpuError::Driver(other.to_string()),
             });
         }));
         device.set_device_lost_callback(move |reason, message| {
             let cause = if message.is_empty() { format!("{reason:?}") } else { message };
-            *on_loss.slot() = Some(Error::Lost(cause.to_lowercase()));
+            *on_loss.slot() = Some(GpuError::Lost(cause.to_lowercase()));
         });
         Ok(Self { adapter: Adapter::describe(&adapter), device, queue, limit, fault })
     }
 
     /// Returns the fault since the last check, if any. A lost device fails every check.
-    pub fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), GpuError> {
         let mut slot = self.fault.slot();
         match &*slot {
-            Some(lost @ Error::Lost(_)) => Err(lost.clone()),
+            Some(lost @ GpuError::Lost(_)) => Err(lost.clone()),
             _ => slot.take().map_or(Ok(()), Err),
         }
     }
@@ -125,10 +125,10 @@ impl Gpu {
         what: &'static str,
         quads: usize,
         usage: BufferUsages,
-    ) -> Result<Buffer, Error> {
+    ) -> Result<Buffer, GpuError> {
         let size = quads.max(1).saturating_mul(QUAD) as u64;
         if size > self.limit {
-            return Err(Error::TooLarge { what, bytes: size, limit: self.limit });
+            return Err(GpuError::TooLarge { what, bytes: size, limit: self.limit });
         }
         let buffer = self.device.create_buffer(&wgpu::BufferDescriptor {
             label: Some(what),
@@ -140,7 +140,12 @@ impl Gpu {
     }
 
     /// A buffer that the host writes or reads. It is the host's after the next [`Self::wait`].
-    pub fn mapped(&self, what: &'static str, quads: usize, mode: MapMode) -> Result<Mapped, Error> {
+    pub fn mapped(
+        &self,
+        what: &'static str,
+        quads: usize,
+        mode: MapMode,
+    ) -> Result<Mapped, GpuError> {
         let usage = match mode {
             MapMode::Read => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
             MapMode::Write => BufferUsages::MAP_WRITE,
@@ -151,7 +156,7 @@ impl Gpu {
     }
 
     /// Submits commands, and lends them the host's buffers until the next [`Self::wait`].
-    pub fn submit(&self, commands: wgpu::CommandBuffer, lent: &[&Mapped]) -> Result<(), Error> {
+    pub fn submit(&self, commands: wgpu::CommandBuffer, lent: &[&Mapped]) -> Result<(), GpuError> {
         lent.iter().for_each(|mapped| mapped.buffer.unmap());
         self.queue.submit([commands]);
         lent.iter().for_each(|mapped| mapped.reclaim());
@@ -159,16 +164,16 @@ impl Gpu {
     }
 
     /// Waits until everything submitted is done.
-    pub fn wait(&self) -> Result<(), Error> {
+    pub fn wait(&self) -> Result<(), GpuError> {
         // `wgpu::Device::poll` panics if the device is lost; the layer under it returns an error.
-        let device = self.device.as_core().ok_or(Error::NoAdapter)?;
+        let device = self.device.as_core().ok_or(GpuError::NoAdapter)?;
         let start = Instant::now();
         loop {
             let spin = !self.adapter.software && start.elapsed() < SPIN;
             let status =
                 device.poll(if spin { PollType::Poll } else { PollType::wait_indefinitely() });
             self.check()?;
-            if status.map_err(|error| Error::Lost(error.to_string()))?.is_queue_empty() {
+            if status.map_err(|error| GpuError::Lost(error.to_string()))?.is_queue_empty() {
                 return Ok(());
             }
         }
@@ -188,9 +193,9 @@ impl Mapped {
     }
 
     /// Writes `pieces` one after another from the start.
-    pub fn write<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(), Error> {
+    pub fn write<'a>(&self, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<(), GpuError> {
         let view = self.buffer.get_mapped_range_mut(..);
-        let mut view = view.map_err(|error| Error::Lost(error.to_string()))?;
+        let mut view = view.map_err(|error| GpuError::Lost(error.to_string()))?;
         let mut start = 0;
         for piece in pieces {
             view.slice(start..start + piece.len()).copy_from_slice(piece);
@@ -199,9 +204,9 @@ impl Mapped {
         Ok(())
     }
 
-    pub fn read<T>(&self, reader: impl FnOnce(&[f32]) -> T) -> Result<T, Error> {
+    pub fn read<T>(&self, reader: impl FnOnce(&[f32]) -> T) -> Result<T, GpuError> {
         let view = self.buffer.get_mapped_range(..);
-        let view = view.map_err(|error| Error::Lost(error.to_string()))?;
+        let view = view.map_err(|error| GpuError::Lost(error.to_string()))?;
         Ok(reader(bytemuck::cast_slice(&view)))
     }
 }

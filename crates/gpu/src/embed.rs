@@ -2,13 +2,13 @@
 
 use wgpu::Buffer;
 
-use crate::Error;
+use crate::GpuError;
 use crate::kernel::{Dispatch, Shader, THREADS, shader};
 use crate::layout::View;
 use crate::passes::{Contents, PassBuilder};
 
 impl PassBuilder<'_> {
-    pub fn embed(&mut self, view: View, upload: &Buffer) -> Result<Dispatch, Error> {
+    pub fn embed(&mut self, view: View, upload: &Buffer) -> Result<Dispatch, GpuError> {
         let shader = Shader::new()
             .constant("THREADS", THREADS)
             .constant("OUT", view)
@@ -22,7 +22,7 @@ impl PassBuilder<'_> {
         Ok(shader.over(move |rows| [(rows.total * view.area() * view.quads).div_ceil(THREADS), 1]))
     }
 
-    pub fn embed_gradient(&mut self, view: View, gradient: &Buffer) -> Result<Dispatch, Error> {
+    pub fn embed_gradient(&mut self, view: View, gradient: &Buffer) -> Result<Dispatch, GpuError> {
         let quads = self.layout.table_quads();
         let shader = Shader::new()
             .constant("THREADS", THREADS)

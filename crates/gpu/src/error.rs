@@ -3,7 +3,7 @@
 /// A failure of the GPU or of a request to it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Error {
+pub enum GpuError {
     /// The machine has no GPU that can run the shaders.
     #[error(
         "no GPU was found: install its Vulkan, Metal or DirectX 12 driver (on Linux, the Vulkan \

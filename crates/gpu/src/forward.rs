@@ -3,14 +3,14 @@
 use swiftq_nn::{Activation, Pixels};
 use wgpu::Buffer;
 
-use crate::Error;
+use crate::GpuError;
 use crate::kernel::{Dispatch, Shader, THREADS, shader};
 use crate::layout::{DeviceLayer, Input};
 use crate::passes::{Contents, PassBuilder};
 use crate::tiling::{ProductKind, Tiling};
 
 impl PassBuilder<'_> {
-    pub fn forward(&mut self, upload: &Buffer) -> Result<Vec<Dispatch>, Error> {
+    pub fn forward(&mut self, upload: &Buffer) -> Result<Vec<Dispatch>, GpuError> {
         let mut dispatches = Vec::new();
         for input in &self.layout.inputs {
             dispatches.push(self.unpack(input, upload)?);
@@ -27,7 +27,7 @@ impl PassBuilder<'_> {
         Ok(dispatches)
     }
 
-    fn unpack(&mut self, input: &Input, upload: &Buffer) -> Result<Dispatch, Error> {
+    fn unpack(&mut self, input: &Input, upload: &Buffer) -> Result<Dispatch, GpuError> {
         let quads = input.view.area() * input.view.quads;
         let shader = Shader::new()
             .constant("THREADS", THREADS)
@@ -53,7 +53,7 @@ impl PassBuilder<'_> {
             .code(shader!("weights"))
     }
 
-    fn product(&mut self, layer: &DeviceLayer) -> Result<Dispatch, Error> {
+    fn product(&mut self, layer: &DeviceLayer) -> Result<Dispatch, GpuError> {
         let normed = layer.tensors.norm.is_some();
         let outputs =
             self.array(if normed { Contents::Sums } else { Contents::Values }, layer.output)?;
@@ -73,7 +73,7 @@ impl PassBuilder<'_> {
         }))
     }
 
-    pub fn norm(&mut self, layer: &DeviceLayer, backward: bool) -> Result<Dispatch, Error> {
+    pub fn norm(&mut self, layer: &DeviceLayer, backward: bool) -> Result<Dispatch, GpuError> {
         let (view, team) = (layer.output, layer.output.quads.next_power_of_two().min(THREADS));
         let (deltas, outputs) = if backward {
             (self.array(Contents::Deltas, view)?, self.array(Contents::SumDeltas, view)?)

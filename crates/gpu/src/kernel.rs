@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use swiftq_nn::{OptimizerStep, Sweep, TableStep};
 use wgpu::Buffer;
 
-use crate::Error;
+use crate::GpuError;
 use crate::device::Gpu;
 
 /// The most threads in a workgroup.
@@ -61,7 +61,7 @@ impl Literal for [usize; 2] {
 }
 
 /// For given rows: how many workgroups there are in a part, and how many parts.
-type Grid = Box<dyn Fn(RowEnds) -> [usize; 2] + Send + Sync>;
+type Workgroups = Box<dyn Fn(RowEnds) -> [usize; 2] + Send + Sync>;
 
 /// A shader's text and the buffers that it names.
 #[derive(Clone)]
@@ -109,14 +109,14 @@ impl Shader {
 /// A shader and its grid, not yet compiled.
 pub(crate) struct Dispatch {
     shader: Shader,
-    grid: Grid,
+    grid: Workgroups,
 }
 
 /// A dispatch that is ready to run.
 pub(crate) struct Kernel {
     pipeline: wgpu::ComputePipeline,
     buffers: wgpu::BindGroup,
-    grid: Grid,
+    grid: Workgroups,
 }
 
 /// Every pipeline so far, by its source.
@@ -128,7 +128,7 @@ impl Pipelines {
         &mut self,
         gpu: &Gpu,
         Dispatch { shader, grid }: Dispatch,
-    ) -> Result<Kernel, Error> {
+    ) -> Result<Kernel, GpuError> {
         let pipeline = match self.0.get(&shader.source) {
             Some(pipeline) => pipeline.clone(),
             None => pipeline(&gpu.device, &shader),

@@ -10,7 +10,7 @@ use crate::layout::{DeviceLayout, HEADER};
 use crate::lowering::lower;
 use crate::passes::{Capacity, Passes};
 use crate::state::DeviceState;
-use crate::{Adapter, Error};
+use crate::{Adapter, GpuError};
 
 /// Predictions go to the device in pieces whose largest array is at most this many bytes.
 const PIECE_BYTES: usize = 64 << 20;
@@ -20,7 +20,7 @@ const PIECE_ROWS: usize = 4096;
 /// A network with its target copy and optimizer, all held on a GPU.
 ///
 /// The first batch of each size, to the next power of two, compiles shaders and allocates buffers.
-pub struct Learner {
+pub struct GpuLearner {
     graph: Graph,
     layout: DeviceLayout,
     state: DeviceState,
@@ -34,13 +34,13 @@ pub struct Learner {
     gpu: Gpu,
 }
 
-impl Learner {
+impl GpuLearner {
     /// Puts `parameters` on the first of [`adapters`](crate::adapters), as the online weights and
     /// as the target's.
-    pub fn new(graph: &Graph, training: Training, parameters: &[f32]) -> Result<Self, Error> {
+    pub fn new(graph: &Graph, training: Training, parameters: &[f32]) -> Result<Self, GpuError> {
         let unusable = |op: &Op| matches!(op, Op::Input { pixels: Pixels::Bytes(scale), .. } if !scale.is_finite());
         if graph.nodes().iter().any(|node| unusable(&node.op)) {
-            return Err(Error::Invalid("the scale of an image's pixels must be finite".into()));
+            return Err(GpuError::Invalid("the scale of an image's pixels must be finite".into()));
         }
         expect_length("parameters", parameters.len(), graph.parameters())?;
         let gpu = Gpu::open()?;
@@ -74,7 +74,7 @@ impl Learner {
 
     /// Evaluates any number of rows through the online weights. In a noisy network, the rows have
     /// the [draws](Draw::Action) from `draw` on, and so go to the device one at a time.
-    pub fn predict(&mut self, inputs: Inputs, draw: u64, out: &mut [f32]) -> Result<(), Error> {
+    pub fn predict(&mut self, inputs: Inputs, draw: u64, out: &mut [f32]) -> Result<(), GpuError> {
         self.check_inputs(inputs)?;
         let width = self.layout.outputs.len();
         expect_length("outputs", out.len(), inputs.rows.saturating_mul(width))?;
@@ -109,13 +109,13 @@ impl Learner {
     /// finite. Otherwise it returns the norm of the *previous* update's gradient, or zero at first,
     /// which spares a wait. An update whose norm is not finite is counted, but changes neither
     /// weights nor moments.
-    pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Result<Option<f32>, Error> {
+    pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Result<Option<f32>, GpuError> {
         let batches = [Some(batch.learned), batch.online, batch.target];
         batches.into_iter().flatten().try_for_each(|inputs| self.check_inputs(inputs))?;
         let [learned, online, target] =
             batches.map(|inputs| inputs.map_or(0, |inputs| inputs.rows));
         if learned == 0 {
-            return Err(Error::Invalid("an update needs at least one row to learn from".into()));
+            return Err(GpuError::Invalid("an update needs at least one row to learn from".into()));
         }
         if batch.target.is_some() {
             self.state.place(&self.layout, Part::Target)?;
@@ -143,7 +143,7 @@ impl Learner {
     }
 
     /// Moves the target weights the share `tau` of the way to the online ones.
-    pub fn blend_target(&mut self, tau: f32) -> Result<(), Error> {
+    pub fn blend_target(&mut self, tau: f32) -> Result<(), GpuError> {
         self.state.place(&self.layout, Part::Target)?;
         let kernels = std::slice::from_ref(&self.blend);
         let [rows, quads] = self.layout.table_shape();
@@ -153,14 +153,14 @@ impl Learner {
     }
 
     /// A copy of one of the buffers, in the order of [`Graph::tensors`].
-    pub fn read(&self, part: Part) -> Result<Vec<f32>, Error> {
+    pub fn read(&self, part: Part) -> Result<Vec<f32>, GpuError> {
         let mut values = vec![0.0; self.graph.parameters()];
         self.state.read(&self.gpu, &self.layout, part, &mut values)?;
         Ok(values)
     }
 
     /// Replaces one of the buffers.
-    pub fn write(&mut self, part: Part, values: &[f32]) -> Result<(), Error> {
+    pub fn write(&mut self, part: Part, values: &[f32]) -> Result<(), GpuError> {
         expect_length("parameters", values.len(), self.graph.parameters())?;
         self.state.write(&self.gpu, &self.layout, part, values)
     }
@@ -175,11 +175,11 @@ impl Learner {
         self.updates = updates;
     }
 
-    fn check_inputs(&self, Inputs { rows, floats, bytes, codes }: Inputs) -> Result<(), Error> {
+    fn check_inputs(&self, Inputs { rows, floats, bytes, codes }: Inputs) -> Result<(), GpuError> {
         if let Some(code) =
             codes.iter().find(|&&code| code as usize >= self.layout.table_shape()[0])
         {
-            return Err(Error::Invalid(format!("the network's table has no row {code}")));
+            return Err(GpuError::Invalid(format!("the network's table has no row {code}")));
         }
         expect_length("input codes", codes.len(), rows.saturating_mul(self.layout.row_codes))?;
         expect_length("input floats", floats.len(), rows.saturating_mul(self.layout.row_floats))?;
@@ -190,8 +190,8 @@ impl Learner {
     fn with_passes<T>(
         &mut self,
         rows: RowEnds,
-        work: impl FnOnce(&mut Self, &mut Passes) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        work: impl FnOnce(&mut Self, &mut Passes) -> Result<T, GpuError>,
+    ) -> Result<T, GpuError> {
         self.gpu.check()?;
         let capacity = Capacity::for_rows(rows);
         let mut passes = match self.prepared.remove(&capacity) {
@@ -210,7 +210,7 @@ impl Learner {
         passes: &mut Passes,
         rows: RowEnds,
         batches: &[Option<Inputs>],
-    ) -> Result<(), Error> {
+    ) -> Result<(), GpuError> {
         let floats = batches.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.floats));
         let codes = batches.iter().flatten().map(|inputs| bytemuck::cast_slice(inputs.codes));
         passes.upload.write(
@@ -224,7 +224,7 @@ impl Learner {
         Ok(())
     }
 
-    fn finish_forward(&mut self, passes: &Passes, rows: RowEnds) -> Result<(), Error> {
+    fn finish_forward(&mut self, passes: &Passes, rows: RowEnds) -> Result<(), GpuError> {
         self.gpu.wait()?;
         self.outputs.clear();
         passes.outputs.read(|padded| {
@@ -271,11 +271,11 @@ impl Learner {
     }
 }
 
-fn expect_length(what: &str, given: usize, expected: usize) -> Result<(), Error> {
+fn expect_length(what: &str, given: usize, expected: usize) -> Result<(), GpuError> {
     if given == expected {
         Ok(())
     } else {
-        Err(Error::Invalid(format!("the network needs {expected} {what}, not {given}")))
+        Err(GpuError::Invalid(format!("the network needs {expected} {what}, not {given}")))
     }
 }
 

@@ -20,5 +20,5 @@ mod state;
 mod tiling;
 
 pub use device::{Adapter, adapters};
-pub use error::Error;
-pub use learner::Learner;
+pub use error::GpuError;
+pub use learner::GpuLearner;

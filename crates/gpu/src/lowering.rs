@@ -10,7 +10,7 @@ const DENSE: Conv = Conv { channels: 0, kernel: [1; 2], stride: [1; 2], padding:
 
 /// Where a node's value is.
 #[derive(Clone)]
-struct Place {
+struct GpuPlace {
     view: View,
     /// For each of its numbers in channel, row, column order, its distance from the view's start.
     floats: Vec<usize>,
@@ -26,7 +26,7 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
         row_codes: graph.input_codes(),
         ..DeviceLayout::default()
     };
-    let (mut views, mut places) = (vec![None; graph.nodes().len()], Vec::<Place>::new());
+    let (mut views, mut places) = (vec![None; graph.nodes().len()], Vec::<GpuPlace>::new());
     for (index, node) in graph.nodes().iter().enumerate().filter(|(_, node)| node.op == Op::Concat)
     {
         let mut members = node.inputs.clone();
@@ -48,7 +48,7 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 let floats = layer.columns().flat_map(|column| {
                     (0..output.area()).map(move |at| 4 * at * output.quads + column)
                 });
-                Place {
+                GpuPlace {
                     view: output,
                     floats: floats.collect(),
                     gated: usize::from(node.rectified) * output.quads,
@@ -58,12 +58,12 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 let (width, quads) = (node.shape.channels, node.shape.channels.div_ceil(4));
                 let view =
                     View { offset: whole.view.offset + start / width * quads, quads, ..whole.view };
-                Place { view, floats: (0..width).collect(), gated: whole.gated.min(quads) }
+                GpuPlace { view, floats: (0..width).collect(), gated: whole.gated.min(quads) }
             }
             (&Op::Input { pixels, start }, _) => {
                 let (view, channels) = (view(), node.shape.channels);
                 layout.inputs.push(Input { pixels, offset: start, channels, view });
-                Place {
+                GpuPlace {
                     view,
                     floats: View { offset: 0, ..view }.floats(channels).collect(),
                     gated: 0,
@@ -73,7 +73,7 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 let view = view();
                 layout.table = Some((view, table.clone()));
                 layout.means = layout.table_quads();
-                Place {
+                GpuPlace {
                     view,
                     floats: View { offset: 0, ..view }.floats(node.shape.channels).collect(),
                     gated: 0,
@@ -84,12 +84,12 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 let floats = members()
                     .flat_map(|member| member.floats.iter().map(|at| 4 * member.view.offset + at));
                 let gated = members().map(|member| member.gated * member.view.area()).sum();
-                Place { view: view(), floats: floats.collect(), gated }
+                GpuPlace { view: view(), floats: floats.collect(), gated }
             }
         };
         places.push(place);
     }
-    for Place { view, floats, .. } in graph.outputs().iter().map(|&output| &places[output]) {
+    for GpuPlace { view, floats, .. } in graph.outputs().iter().map(|&output| &places[output]) {
         layout.outputs.extend(floats.iter().map(|at| 4 * view.offset + at));
     }
     layout
@@ -140,7 +140,7 @@ impl DeviceLayout {
     fn add_layer(
         &mut self,
         affine: &Affine,
-        input: &Place,
+        input: &GpuPlace,
         output: View,
         share: usize,
         input_learns: bool,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use wgpu::{Buffer, BufferUsages, MapMode};
 
-use crate::Error;
+use crate::GpuError;
 use crate::device::{Gpu, Mapped, QUAD};
 use crate::kernel::{Dispatch, Kernel, Pipelines, RowEnds};
 use crate::layout::{DeviceLayout, HEADER, View};
@@ -55,7 +55,7 @@ impl Passes {
         state: &DeviceState,
         pipelines: &mut Pipelines,
         capacity: Capacity,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, GpuError> {
         let input = (capacity.total
             * (4 * (layout.row_floats + layout.row_codes) + layout.row_bytes))
             .div_ceil(QUAD);
@@ -75,7 +75,7 @@ impl Passes {
         let mut builder = PassBuilder { gpu, layout, state, capacity, codes, arrays };
         let forward = builder.forward(&upload.buffer)?;
         let backward = if capacity.learned == 0 { Vec::new() } else { builder.backward()? };
-        let mut compile = |dispatches: Vec<Dispatch>| -> Result<Vec<Kernel>, Error> {
+        let mut compile = |dispatches: Vec<Dispatch>| -> Result<Vec<Kernel>, GpuError> {
             dispatches.into_iter().map(|dispatch| pipelines.compile(gpu, dispatch)).collect()
         };
         let (forward, backward) = (compile(forward)?, compile(backward)?);
@@ -95,7 +95,7 @@ pub(crate) struct PassBuilder<'a> {
 }
 
 impl PassBuilder<'_> {
-    pub fn array(&mut self, role: Contents, view: View) -> Result<Buffer, Error> {
+    pub fn array(&mut self, role: Contents, view: View) -> Result<Buffer, GpuError> {
         if let Some(buffer) = self.arrays.get(&(role, view.array)) {
             return Ok(buffer.clone());
         }

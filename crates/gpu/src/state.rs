@@ -3,7 +3,7 @@
 use swiftq_nn::{Optimizer, Part, Training};
 use wgpu::{Buffer, BufferUsages, MapMode};
 
-use crate::Error;
+use crate::GpuError;
 use crate::device::{Gpu, Mapped, QUAD};
 use crate::kernel::{Dispatch, FOLD, Shader, THREADS, shader};
 use crate::layout::DeviceLayout;
@@ -27,7 +27,7 @@ pub(crate) struct DeviceState {
 }
 
 impl DeviceState {
-    pub fn new(gpu: &Gpu, layout: &DeviceLayout, training: Training) -> Result<Self, Error> {
+    pub fn new(gpu: &Gpu, layout: &DeviceLayout, training: Training) -> Result<Self, GpuError> {
         let copyable = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let quads = |part| if training.parts().contains(&part) { layout.parameters() } else { 0 };
         let moment = |part| gpu.buffer("optimizer's moments", quads(part), copyable);
@@ -46,9 +46,9 @@ impl DeviceState {
     }
 
     /// The buffer that holds `part`, and its offset there in bytes.
-    pub fn place(&self, layout: &DeviceLayout, part: Part) -> Result<(&Buffer, u64), Error> {
+    pub fn place(&self, layout: &DeviceLayout, part: Part) -> Result<(&Buffer, u64), GpuError> {
         if !self.training.parts().contains(&part) {
-            return Err(Error::Invalid(format!("this learner has no {part:?} buffer")));
+            return Err(GpuError::Invalid(format!("this learner has no {part:?} buffer")));
         }
         Ok(match part {
             Part::Online => (&self.parameters, 0),
@@ -64,7 +64,7 @@ impl DeviceState {
         layout: &DeviceLayout,
         part: Part,
         out: &mut [f32],
-    ) -> Result<(), Error> {
+    ) -> Result<(), GpuError> {
         let (buffer, offset) = self.place(layout, part)?;
         let copy = gpu.mapped("weights", layout.parameters(), MapMode::Read)?;
         gpu.wait()?;
@@ -81,7 +81,7 @@ impl DeviceState {
         layout: &DeviceLayout,
         part: Part,
         values: &[f32],
-    ) -> Result<(), Error> {
+    ) -> Result<(), GpuError> {
         let (buffer, offset) = self.place(layout, part)?;
         let mut placed = vec![0.0; 4 * layout.parameters()];
         layout.for_each_parameter(|i, place| placed[place] = values[i]);

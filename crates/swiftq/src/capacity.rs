@@ -20,14 +20,14 @@ pub(crate) fn cores() -> usize {
 
 /// A limit on memory, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Room {
+pub(crate) struct MemoryLimit {
     /// What can still be had under it.
     pub(crate) free: f64,
     pub(crate) limit: f64,
     name: &'static str,
 }
 
-impl Room {
+impl MemoryLimit {
     /// The limit that leaves least: the machine's, a cgroup's, or one that `ulimit` set. Only Linux
     /// says what is in use. Elsewhere that is taken to be the bytes that the caller knows are `held`.
     pub(crate) fn now(held: f64) -> Self {
@@ -81,7 +81,7 @@ impl Room {
     }
 }
 
-impl fmt::Display for Room {
+impl fmt::Display for MemoryLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (free, limit) = (size(self.free.max(0.0)), size(self.limit));
         write!(f, "this process has {free} left of the {limit} {}", self.name)
@@ -125,7 +125,7 @@ pub(crate) fn size(bytes: f64) -> String {
 
 /// Refuses `what` if it needs more bytes than can be had.
 pub(crate) fn require(bytes: f64, what: &str, cure: &str) -> Result<()> {
-    match (bytes > SURELY_FITS).then(|| Room::now(0.0)) {
+    match (bytes > SURELY_FITS).then(|| MemoryLimit::now(0.0)) {
         Some(room) if bytes > room.free => {
             Err(Error::Input(format!("{what} needs {}, but {room}; {cure}", size(bytes))))
         }
@@ -147,7 +147,7 @@ mod tests {
         }
         let mounts = mounts.replace("DIR", &dir.path().to_string_lossy().replace(' ', "\\040"));
         let folders = cgroups(memberships, &mounts);
-        let rooms = folders.iter().filter_map(|folder| Room::of_cgroup(folder, 10e6));
+        let rooms = folders.iter().filter_map(|folder| MemoryLimit::of_cgroup(folder, 10e6));
         rooms.map(|room| (room.limit / 1e6, room.free / 1e6)).collect()
     }
 

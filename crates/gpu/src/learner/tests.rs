@@ -25,9 +25,9 @@ fn skipped() -> bool {
     if !crate::adapters().is_empty() {
         return false;
     }
-    assert!(std::env::var_os("SWIFTQ_REQUIRE_GPU").is_none(), "{}", Error::NoAdapter);
+    assert!(std::env::var_os("SWIFTQ_REQUIRE_GPU").is_none(), "{}", GpuError::NoAdapter);
     // Unlike eprintln, this is not hidden by the test harness.
-    let reason = format!("skipped: {}\n", Error::NoAdapter);
+    let reason = format!("skipped: {}\n", GpuError::NoAdapter);
     std::io::Write::write_all(&mut std::io::stderr(), reason.as_bytes()).unwrap();
     true
 }
@@ -130,7 +130,7 @@ fn assert_close(gpu: &[f32], cpu: &[f32], tolerance: f32, what: &str) {
 struct Twins {
     graph: Graph,
     training: Training,
-    gpu: Learner,
+    gpu: GpuLearner,
     cpu: swiftq_nn::Learner,
     last_norm: f32,
     rng: Random,
@@ -140,7 +140,7 @@ impl Twins {
     fn new(graph: Graph, training: Training, mut rng: Random) -> Self {
         println!("{graph:?}\n{training:?}");
         let parameters = weights(&graph, &mut rng);
-        let mut gpu = Learner::new(&graph, training, &parameters).unwrap();
+        let mut gpu = GpuLearner::new(&graph, training, &parameters).unwrap();
         let mut cpu = swiftq_nn::Learner::new(&graph, training, &parameters);
         assert_eq!(gpu.read(Part::Online).unwrap(), parameters);
         if training.target {
@@ -329,7 +329,7 @@ fn a_restored_learner_continues_bit_for_bit() {
     let rng = &mut Random::seed_from_u64(3);
     let graph = random_architecture(7, rng);
     let [mut first, mut second] =
-        [(); 2].map(|()| Learner::new(&graph, ADAM, &weights(&graph, rng)).unwrap());
+        [(); 2].map(|()| GpuLearner::new(&graph, ADAM, &weights(&graph, rng)).unwrap());
     let mut squared = |outputs: Outputs, gradient: &mut [f32]| {
         gradient.copy_from_slice(outputs.learned);
         true
@@ -369,7 +369,8 @@ fn abandoned_and_overflowing_updates_change_nothing() {
     }
     let (mut twins, data) = small_twins();
     twins.fit([4, 0, 0], 1e-2);
-    let state = |gpu: &Learner| ADAM.parts().iter().map(|&part| gpu.read(part)).collect::<Vec<_>>();
+    let state =
+        |gpu: &GpuLearner| ADAM.parts().iter().map(|&part| gpu.read(part)).collect::<Vec<_>>();
     let before = state(&twins.gpu);
     assert_eq!(twins.gpu.fit(data.batch(), 1e-2, &mut fill(1.0, false)), Ok(None));
     assert_eq!(twins.gpu.fit(data.batch(), 1e-2, &mut fill(f32::NAN, true)), Ok(None));
@@ -402,11 +403,11 @@ fn wrong_arguments_are_errors() {
     }
     let (Twins { graph, cpu, .. }, data) = small_twins();
     let training = Training { optimizer: Optimizer::Sgd, target: false, ..ADAM };
-    let mut gpu = Learner::new(&graph, training, &cpu.read(Part::Online)).unwrap();
+    let mut gpu = GpuLearner::new(&graph, training, &cpu.read(Part::Online)).unwrap();
     let with_target = Batch { target: Some(data.inputs()), ..data.batch() };
     let empty = Data { rows: 0, floats: Vec::new(), bytes: Vec::new(), codes: Vec::new() };
     let errors = [
-        (Learner::new(&graph, training, &[0.0]).err(), "needs 32 parameters, not 1"),
+        (GpuLearner::new(&graph, training, &[0.0]).err(), "needs 32 parameters, not 1"),
         (gpu.predict(data.inputs(), 3, &mut [0.0]).err(), "needs 8 outputs, not 1"),
         (gpu.predict(Inputs { rows: 5, ..data.inputs() }, 0, &mut []).err(), "15 input floats"),
         (gpu.fit(with_target, 0.1, &mut fill(1.0, true)).err(), "no Target"),
@@ -429,7 +430,7 @@ fn a_batch_past_the_limits_is_refused_and_the_learner_goes_on() {
     let mut twins = Twins::new(dense(1, &[1 << 14], &[1]).graph(), ADAM, Random::seed_from_u64(5));
     let data = Data::draw(&twins.graph, 1 << 16, &mut twins.rng);
     let error = twins.gpu.fit(data.batch(), 0.1, &mut fill(1.0, true)).unwrap_err();
-    assert!(matches!(error, Error::TooLarge { what: "activations of a batch", .. }), "{error}");
+    assert!(matches!(error, GpuError::TooLarge { what: "activations of a batch", .. }), "{error}");
     twins.fit([2, 0, 0], 1e-3);
     twins.compare(1e-3);
 }
@@ -453,15 +454,15 @@ fn a_lost_device_fails_every_call() {
         gpu.read(Part::Online).err(),
         gpu.write(Part::Online, &cpu.read(Part::Online)).err(),
     ];
-    assert!(errors.iter().all(|error| matches!(error, Some(Error::Lost(_)))), "{errors:?}");
+    assert!(errors.iter().all(|error| matches!(error, Some(GpuError::Lost(_)))), "{errors:?}");
 }
 
 #[test]
 fn a_machine_without_a_gpu_gets_an_error() {
     // This crate is built without the browser's backend, so asking for it hides every adapter.
     if std::env::var("WGPU_BACKEND").as_deref() == Ok("webgpu") {
-        let learner = Learner::new(&dense(1, &[], &[1]).graph(), ADAM, &[0.0; 2]);
-        assert_eq!((crate::adapters(), learner.err()), (Vec::new(), Some(Error::NoAdapter)));
+        let learner = GpuLearner::new(&dense(1, &[], &[1]).graph(), ADAM, &[0.0; 2]);
+        assert_eq!((crate::adapters(), learner.err()), (Vec::new(), Some(GpuError::NoAdapter)));
         return;
     }
     let child = std::process::Command::new(std::env::current_exe().unwrap())

@@ -95,7 +95,7 @@ impl<E: Env> EnvSource for Factory<E> {
         let time_limit = request.time_limit.or(self.spec.time_limit).unwrap_or(u64::MAX);
         let (lanes, restart_late) =
             ((0..request.lanes).map(lane).collect(), request.purpose == Purpose::Watch);
-        Ok(Some(Box::new(Copies { lanes, time_limit, restart_late })))
+        Ok(Some(Box::new(EnvCopies { lanes, time_limit, restart_late })))
     }
 }
 
@@ -116,14 +116,14 @@ impl<E: Env> Lane<E> {
     }
 }
 
-struct Copies<E> {
+struct EnvCopies<E> {
     lanes: Vec<Lane<E>>,
     time_limit: u64,
     /// Leaves an episode's last state in place for a step, so that it can be drawn.
     restart_late: bool,
 }
 
-impl<E: Env> Lanes for Copies<E> {
+impl<E: Env> Lanes for EnvCopies<E> {
     fn count(&self) -> usize {
         self.lanes.len()
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::ring::{self, Ring};
 use super::{Memory, MemoryShape, priorities};
-use crate::capacity::{Room, size};
+use crate::capacity::{MemoryLimit, size};
 use crate::{Error, Result};
 
 /// Until frames have been seen, they are taken to compress to this share of their size.
@@ -53,7 +53,7 @@ impl Guard {
         // Short calls of `learn` are left to `check_growth`, so that they stay cheap.
         let most = memory.slots_to_come(steps) * memory.shape.slot_bytes(1.0);
         if steps != self.goal && most > SAVING_BYTES / 8.0 {
-            let room = Room::now(memory.bytes() as f64);
+            let room = MemoryLimit::now(memory.bytes() as f64);
             self.shortfall(memory, steps, room).map_or(Ok(()), |why| Err(Error::Input(why)))?;
         }
         self.goal = steps;
@@ -79,7 +79,7 @@ impl Guard {
         if Instant::now() < self.next_look {
             return Ok(());
         }
-        let room = Room::now(memory.bytes() as f64);
+        let room = MemoryLimit::now(memory.bytes() as f64);
         self.judge(memory, room).map_err(Error::Memory)?;
         if room.free > 3.0 * self.saving_bytes {
             let _ = self.reserve.try_reserve_exact(self.saving_bytes as usize);
@@ -90,7 +90,7 @@ impl Guard {
     }
 
     /// Says why the run must stop, if it must.
-    fn judge(&self, memory: &Memory, room: Room) -> Result<(), String> {
+    fn judge(&self, memory: &Memory, room: MemoryLimit) -> Result<(), String> {
         if room.free < self.margin(memory) {
             return Err(format!(
                 "memory is running out: {room}, and replay takes {}; allow more memory, use a smaller \
@@ -110,7 +110,7 @@ impl Guard {
     }
 
     /// Says why `steps` in all do not fit in `room`, and what would.
-    fn shortfall(&self, memory: &Memory, steps: u64, room: Room) -> Option<String> {
+    fn shortfall(&self, memory: &Memory, steps: u64, room: MemoryLimit) -> Option<String> {
         let (stored, more) = (memory.stored() as f64, memory.slots_to_come(steps));
         let slot = memory.frame_cost().unwrap_or(memory.shape.slot_bytes(BEST_SHARE));
         let slot = slot + self.tree_bytes;
@@ -168,8 +168,8 @@ mod tests {
     use crate::env::Obs;
     use crate::memory::NewStep;
 
-    fn with_free(free: f64) -> Room {
-        let mut room = Room::now(0.0);
+    fn with_free(free: f64) -> MemoryLimit {
+        let mut room = MemoryLimit::now(0.0);
         room.free = free;
         room
     }

@@ -1,13 +1,13 @@
 //! A network on a graphics card.
 
-use swiftq_gpu::{Adapter, Learner};
+use swiftq_gpu::{Adapter, GpuLearner};
 use swiftq_nn::{Batch, Graph, Inputs, Loss, Part, Training};
 
 use super::QFunction;
 use crate::{Error, Result};
 
-struct Gpu {
-    learner: Learner,
+struct GpuNetwork {
+    learner: GpuLearner,
     training: Training,
 }
 
@@ -16,8 +16,8 @@ pub(super) fn build(
     training: Training,
     parameters: &[f32],
 ) -> Result<Box<dyn QFunction>> {
-    Ok(Box::new(Gpu {
-        learner: Learner::new(graph, training, parameters).map_err(failed)?,
+    Ok(Box::new(GpuNetwork {
+        learner: GpuLearner::new(graph, training, parameters).map_err(failed)?,
         training,
     }))
 }
@@ -31,11 +31,11 @@ fn describe(adapter: &Adapter) -> String {
     format!("{} ({}{software})", adapter.name, adapter.backend)
 }
 
-fn failed(error: swiftq_gpu::Error) -> Error {
+fn failed(error: swiftq_gpu::GpuError) -> Error {
     Error::Resource(error.to_string())
 }
 
-impl QFunction for Gpu {
+impl QFunction for GpuNetwork {
     fn predict(&mut self, inputs: Inputs<'_>, draw: u64, out: &mut [f32]) -> Result<()> {
         self.learner.predict(inputs, draw, out).map_err(failed)
     }

@@ -73,7 +73,7 @@ pub(crate) fn build(plan: &Plan) -> Result<Box<dyn QFunction>> {
     };
     let parameters = graph.initialise(init, &mut Stream::Initialisation.rng(plan.seed));
     match device {
-        Device::Cpu => Ok(Box::new(network::Cpu {
+        Device::Cpu => Ok(Box::new(network::CpuNetwork {
             learner: Learner::new(graph, training, &parameters),
             training,
         })),

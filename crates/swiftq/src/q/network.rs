@@ -5,12 +5,12 @@ use swiftq_nn::{Batch, Inputs, Learner, Loss, Part, Training};
 use super::QFunction;
 use crate::Result;
 
-pub(super) struct Cpu {
+pub(super) struct CpuNetwork {
     pub(super) learner: Learner,
     pub(super) training: Training,
 }
 
-impl QFunction for Cpu {
+impl QFunction for CpuNetwork {
     fn predict(&mut self, inputs: Inputs<'_>, draw: u64, out: &mut [f32]) -> Result<()> {
         self.learner.predict(inputs, draw, out);
         Ok(())

@@ -48,7 +48,7 @@ pub(super) fn run(
         workers(
             capacity::cores(),
             threads.max().unwrap_or(1),
-            capacity::Room::now(0.0).limit,
+            capacity::MemoryLimit::now(0.0).limit,
             bytes,
         )
     };

@@ -7,13 +7,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use prost::Message;
 
+use super::learning::Measure;
 use crate::monitor::Metrics;
 use crate::{Error, Result};
 
 const PREFIX: &str = "events.out.tfevents.";
 const SUFFIX: &str = ".swiftq";
-
-type Measure = fn(&Metrics) -> Option<f64>;
 
 const TAGS: [(&str, Measure); 12] = [
     ("rollout/ep_rew_mean", |row| row.recent_return),

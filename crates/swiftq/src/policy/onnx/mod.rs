@@ -8,7 +8,7 @@ mod scaling;
 use std::path::Path;
 
 use graph::{BOOL, DOUBLE, FLOAT, INT8, INT64, OnnxGraph, UINT8, int, ints};
-use network::Lowering;
+use network::OnnxLowering;
 
 use super::{Frozen, Policy};
 use crate::env::{Digit, Element, Space};
@@ -180,7 +180,7 @@ impl Export<'_> {
             }
         }
         floats.sort();
-        let lowering = Lowering { onnx: &mut self.graph, parameters: &self.policy.parameters };
+        let lowering = OnnxLowering { onnx: &mut self.graph, parameters: &self.policy.parameters };
         let groups = lowering.lower(graph, &floats, &bytes, &codes);
         (floats, self.head(&groups))
     }

@@ -4,12 +4,12 @@ use swiftq_nn::{Activation, Affine, Graph, Op, Pixels, Tensor};
 
 use super::graph::{OnnxGraph, int, ints};
 
-pub(super) struct Lowering<'a> {
+pub(super) struct OnnxLowering<'a> {
     pub(super) onnx: &'a mut OnnxGraph,
     pub(super) parameters: &'a [f32],
 }
 
-impl Lowering<'_> {
+impl OnnxLowering<'_> {
     /// Gives the outputs. `floats` and `bytes` are the runs of a row of input, in order, each with
     /// its place in the row. The bytes have been scaled.
     pub(super) fn lower(
