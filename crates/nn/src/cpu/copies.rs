@@ -40,7 +40,7 @@ impl Copies {
         let mut perturbed = layout
             .halves(grown(&mut self.perturbed, if layout.sigmas > 0 { layout.means } else { 0 }));
         let mut paired = grown(&mut self.paired, layout.paired);
-        let tasks = layout.bundles(threads).map(|bundle| {
+        let tasks = layout.bundles(threads, 1).map(|bundle| {
             (bundle, take(&mut perturbed, bundle), layout.take_paired(&mut paired, bundle))
         });
         pool.for_each(threads, tasks, |(bundle, mut perturbed, mut paired)| {

@@ -50,14 +50,17 @@ impl Division {
         let (learned, layout, convs) = (rows[0], &program.layout, program.convs.len());
         let is_large = learned.saturating_mul(program.work) >= 4_000_000;
         let dense_lines = layout.means - layout.stages[convs].start;
-        let split =
-            if convs == 0 && program.lookup.is_none() && is_large && dense_lines <= 128 * learned {
-                Split::Chunks(2 * (learned / 128).clamp(1, 8))
-            } else if dense_lines <= CACHED || learned >= 64 * threads {
-                Split::EachPass
-            } else {
-                Split::EndToEnd
-            };
+        let split = if convs == 0
+            && program.lookup.is_none()
+            && is_large
+            && dense_lines <= (128 * learned).min(CACHED / 2)
+        {
+            Split::Chunks(2 * (learned / 128).clamp(1, 8))
+        } else if dense_lines <= CACHED || learned >= 64 * threads {
+            Split::EachPass
+        } else {
+            Split::EndToEnd
+        };
         let threads = if let Split::Chunks(count) = split { threads.min(count) } else { threads };
         let conv_chunks = match convs {
             0 => 0,
@@ -73,6 +76,11 @@ impl Division {
     /// The chunks that the learned rows make in the dense layers' backward pass.
     pub fn dense_chunks(&self) -> usize {
         if let Split::Chunks(count) = self.split { count } else { self.threads }
+    }
+
+    /// The pieces whose gradient one product finds. A large batch is dear to read again for each.
+    pub fn pieces_at_once(&self) -> usize {
+        if self.is_by_chunks() { 1 } else { (self.rows[0] / 64).clamp(1, 8) }
     }
 
     /// The unused rows of the tape after each thread's own.

@@ -132,13 +132,33 @@ impl ParameterLayout {
         buffer.split_at_mut(self.means.min(buffer.len())).into()
     }
 
-    pub fn bundle_count(&self, threads: usize) -> usize {
-        if threads == 1 { 1 } else { threads * (self.means / threads / BUNDLE).clamp(1, 8) }
+    pub fn bundle_count(&self, threads: usize, size: usize) -> usize {
+        if threads == 1 {
+            1
+        } else {
+            threads * (self.means / threads / (size * BUNDLE)).clamp(1, 8)
+        }
     }
 
-    /// Runs of pieces, of about equal size, to hand out to `threads` threads in turn.
-    pub fn bundles(&self, threads: usize) -> impl Iterator<Item = &[Piece]> {
-        let count = self.bundle_count(threads);
+    /// Joins up to `most` neighbouring pieces of one stage's weights into one.
+    pub fn joined<'a>(
+        &'a self,
+        pieces: &'a [Piece],
+        most: usize,
+    ) -> impl Iterator<Item = (Piece, &'a [Piece])> {
+        let runs = pieces.chunk_by(|a, b| !self.is_bias(a) && !self.is_bias(b));
+        runs.flat_map(move |run| run.chunks(most)).map(|run| {
+            let (first, last) = (&run[0], &run[run.len() - 1]);
+            let (rows, lines) =
+                (first.rows.start..last.rows.end, first.lines.start..last.lines.end);
+            (Piece { rows, lines, ..*first }, run)
+        })
+    }
+
+    /// Runs of pieces, each about `size` times the least that is worth a task, to hand out to
+    /// `threads` threads in turn.
+    pub fn bundles(&self, threads: usize, size: usize) -> impl Iterator<Item = &[Piece]> {
+        let count = self.bundle_count(threads, size);
         let mut rest = &self.pieces[..];
         (1..=count).map(move |i| {
             let len = rest.partition_point(|piece| {

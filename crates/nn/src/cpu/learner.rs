@@ -163,8 +163,7 @@ impl Learner {
         let mut update = Update { program, passes, division, space, pool, streamed };
         let weights = copies.map(|i| self.copies[i].weights(program, &self.parts[i / 2]));
         update.forward(weights);
-        let norm =
-            update.apply(loss).then(|| update.backward(weights[0].exact, &self.copies[0].noise));
+        let norm = update.apply(loss).then(|| update.backward(weights[0], &self.copies[0].noise));
         let norm = norm.filter(|norm| norm.is_finite())?;
 
         let (training, updates) = (self.training, self.updates);

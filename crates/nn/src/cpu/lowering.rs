@@ -148,8 +148,15 @@ impl Lowering<'_> {
             Precision::Bf16 => true,
             Precision::Auto => inputs >= BF16_INPUTS && uses * inputs * outputs >= BF16_WORK,
         };
-        let may_round = !graph.outputs().contains(&layers[0]) && !has_input_floats(graph, read);
-        let bf16 = Bf16::detect(self.program.level).filter(|_| is_wanted && may_round);
+        // A patch is put together from whole pairs of another convolution's channels.
+        let (node, from) = (&graph.nodes()[layers[0]], &graph.nodes()[read]);
+        let splits_a_pair =
+            node.window().and(from.window()).is_some_and(|from| from.channels % 2 == 1);
+        let may_round = !graph.outputs().contains(&layers[0])
+            && !has_input_floats(graph, read)
+            && !splits_a_pair;
+        let bf16 = (is_wanted && may_round).then(|| Bf16::detect(self.program.level)).flatten();
+        let bf16 = bf16.filter(|bf16| bf16.is_fast() || self.precision == Precision::Bf16);
         let stage =
             Stage { inputs, outputs, start: 0, activation, sparse, gated, bf16, paired_start: 0 };
         let stage = self.program.layout.push(stage, sections);

@@ -11,6 +11,7 @@ pub(crate) mod network;
 pub(crate) mod ops;
 pub(crate) mod pool;
 pub(crate) mod program;
+mod reverse;
 mod stage;
 pub(crate) mod tuner;
 mod update;

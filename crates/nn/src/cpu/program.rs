@@ -230,7 +230,7 @@ impl Program {
     /// Carries the outputs' `gradient` back along the tape, for some rows of a batch of `batch` rows.
     pub fn backward(
         &self,
-        parameters: &[Line],
+        weights: Weights,
         gradient: &[f32],
         batch: usize,
         tape: &mut MatrixMut,
@@ -240,7 +240,7 @@ impl Program {
         for op in self.ops.iter().rev() {
             match op {
                 TapeOp::Dense(dense) => {
-                    dense.backward(self.level, parameters, batch, tape, &mut chunk.room)
+                    dense.backward(self.level, weights, batch, tape, &mut chunk.room)
                 }
                 TapeOp::Transfer(transfer) => transfer.backward(tape),
             }
@@ -249,14 +249,14 @@ impl Program {
 
     /// Writes the convolutions' part of `chunk.gradient`, given its rows of the tape after their
     /// backward pass.
-    pub fn convolve_backward(&self, parameters: &[Line], tape: Matrix, chunk: &mut Chunk) {
+    pub fn convolve_backward(&self, weights: Weights, tape: Matrix, chunk: &mut Chunk) {
         let (traces, end) =
             (&mut chunk.traces[..self.convs.len()], self.layout.stages[self.convs.len()].start);
         let gradient = grown(&mut chunk.gradient, end);
         traces.iter_mut().for_each(Trace::clear_gradient);
         self.flattens.iter().for_each(|flatten| flatten.backward(self.level, traces, tape));
         for (i, conv) in self.convs.iter().enumerate().rev() {
-            conv.backward(self.level, parameters, &mut traces[..=i], &mut chunk.room, gradient);
+            conv.backward(self.level, weights, &mut traces[..=i], &mut chunk.room, gradient);
         }
     }
 

@@ -7,9 +7,10 @@ use fearless_simd::Level;
 use crate::Activation;
 use crate::cpu::kernels::activation::{add_rows, normalise, normalise_backward, relu_backward};
 use crate::cpu::kernels::bf16::Bf16;
-use crate::cpu::kernels::dots::{transpose, wanted_dots};
-use crate::cpu::kernels::matrix::{Line, Matrix, MatrixMut, lines};
-use crate::cpu::kernels::product::{Product, Start};
+use crate::cpu::kernels::dots::transposed;
+use crate::cpu::kernels::matrix::{Line, Matrix, MatrixMut, Pairs, lines};
+use crate::cpu::kernels::product::{BLOCK, Product, Start};
+use crate::cpu::reverse::Reverse;
 
 /// A layer's parameters are one matrix with a column per output: a row of weights per input, then
 /// the biases, then LayerNorm's gains and shifts. Padding is zero, and so is its gradient.
@@ -39,8 +40,13 @@ pub struct Weights<'a> {
     pub table: &'a [Line],
 }
 
-/// Room for the two sides of a product in bfloat16.
-pub type Pairs = [Vec<Line>; 2];
+/// Some rows of a layer's input.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    Exact(Matrix<'a>),
+    /// Already in bfloat16, with its columns paired and zeros for padding.
+    Paired(Matrix<'a>),
+}
 
 /// A layer's work on some rows. Only `out` and `out_gradient` have any width without LayerNorm.
 #[derive(Clone, Copy, Debug, Default)]
@@ -129,29 +135,37 @@ impl Stage {
         self.matrix(weights.exact).row(self.inputs)
     }
 
+    /// Whether it goes forwards by these `weights` in bfloat16.
+    #[inline]
+    pub fn rounding(&self, weights: Weights) -> Option<Bf16> {
+        self.bf16.filter(|_| !weights.paired.is_empty())
+    }
+
+    #[inline]
+    fn paired<'a>(&self, weights: Weights<'a>) -> Matrix<'a> {
+        let lines = &weights.paired[self.paired_start..];
+        Matrix::new(lines, self.inputs.div_ceil(2), self.outputs, self.stride())
+    }
+
     /// Writes `[normal, scale, out]`, with sums that go on from `start`.
     #[inline]
     pub fn forward(
         &self,
         level: Level,
         weights: Weights,
-        input: Matrix,
+        input: Operand,
         start: Start,
         mut columns: [MatrixMut; 3],
         pairs: &mut Pairs,
     ) {
-        let (matrix, bf16) =
-            (self.matrix(weights.exact), self.bf16.filter(|_| !weights.paired.is_empty()));
-        let paired = bf16.map(|bf16| bf16.pair_columns(input, &mut pairs[0]));
-        let (left, right) = match &paired {
-            Some(left) => {
-                let right = &weights.paired[self.paired_start..];
-                (
-                    left.view(),
-                    Matrix::new(right, self.inputs.div_ceil(2), self.outputs, self.stride()),
-                )
+        let (matrix, bf16, paired) =
+            (self.matrix(weights.exact), self.rounding(weights), &mut pairs[0]);
+        let (left, right) = match (input, bf16) {
+            (Operand::Exact(input), None) => (input, matrix.slice(0..self.inputs)),
+            (Operand::Exact(input), Some(bf16)) => {
+                (bf16.pair_columns(input, paired).into_view(), self.paired(weights))
             }
-            None => (input, matrix.slice(0..self.inputs)),
+            (Operand::Paired(input), _) => (input, self.paired(weights)),
         };
         let relu = self.activation == Activation::Relu;
         Product { left, transposed: false, sparse: self.sparse, right, start, relu }.write(
@@ -181,51 +195,64 @@ impl Stage {
         }
     }
 
-    /// Prepares to find the gradient of the first `inputs` inputs, for a batch of `rows` rows.
+    /// Prepares to find the gradient of these `inputs`, for a batch of `rows` rows.
     pub fn reverse<'a>(
         &self,
         level: Level,
-        parameters: &'a [Line],
-        [rows, inputs]: [usize; 2],
+        weights: Weights<'a>,
+        rows: usize,
+        inputs: Range<usize>,
         buffer: &'a mut Vec<Line>,
         pairs: &mut Pairs,
     ) -> Reverse<'a> {
-        let weights = self.matrix(parameters).slice(0..inputs);
-        // Transposing must pay for itself, which takes more rows where the arithmetic is cheap.
-        let is_long = self.outputs >= 128 && (self.bf16.is_none() || rows < 64);
+        // Transposing must pay for itself, which takes more rows where the arithmetic is dear.
+        let few = if self.bf16.is_some() { BLOCK } else { 4 * BLOCK };
+        let is_long = self.outputs >= 128 && rows < few;
+        if let Some(bf16) = self.bf16.filter(|bf16| is_long && bf16.has_amx()) {
+            let paired = self.paired(weights).slice(inputs.start / 2..inputs.end.div_ceil(2));
+            return Reverse::Flipped(paired, bf16);
+        }
+        let weights = self.matrix(weights.exact).slice(inputs);
         if self.gated && (is_long || rows < 4) {
             return Reverse::Dots(weights);
         }
-        let paired = self.bf16.map(|bf16| bf16.pair_columns(weights, &mut pairs[0]));
-        let weights = paired.as_ref().map_or(weights, MatrixMut::view);
-        let mut transposed = MatrixMut::within(buffer, weights.width(), inputs);
-        transpose(level, weights, &mut transposed);
-        Reverse::Transposed { weights: transposed, sparse: !self.is_normed(), bf16: self.bf16 }
+        let weights = match self.bf16 {
+            Some(bf16) => bf16.pair_columns(weights, &mut pairs[0]).into_view(),
+            None => weights,
+        };
+        let weights = transposed(level, weights, buffer);
+        Reverse::Transposed { weights, sparse: !self.is_normed(), bf16: self.bf16 }
     }
 
     /// Adds the gradient of the weights that read `input` to `start`, into their rows `out`.
     pub fn weight_gradient(
         &self,
         level: Level,
-        [input, sums]: [Matrix; 2],
+        (input, sums): (Operand, Matrix),
         start: Start,
         out: &mut [Line],
         pairs: &mut Pairs,
     ) {
-        let mut out = MatrixMut::new(out, input.width(), self.outputs, self.stride());
-        let paired = self.bf16.map(|bf16| {
-            let [left, right] = pairs;
-            [(input, left), (sums, right)].map(|(matrix, buffer)| {
-                let mut paired =
-                    MatrixMut::within(buffer, matrix.rows().div_ceil(2), matrix.width());
-                bf16.pair_rows(matrix, &mut paired);
-                paired
-            })
-        });
-        let [left, right] =
-            paired.as_ref().map_or([input, sums], |both| both.each_ref().map(MatrixMut::view));
-        Product { left, transposed: true, sparse: self.sparse, right, start, relu: false }
-            .write(level, self.bf16, &mut out);
+        let mut out = MatrixMut::new(out, out.len() / self.stride(), self.outputs, self.stride());
+        let (Operand::Exact(left) | Operand::Paired(left), sparse) = (input, self.sparse);
+        let mut product =
+            Product { left, transposed: true, sparse, right: sums, start, relu: false };
+        if let Some(bf16) = self.bf16 {
+            let ([left, right, turned], rows) = (pairs, sums.rows().div_ceil(2));
+            let mut left = MatrixMut::within(left, rows, out.rows());
+            match input {
+                Operand::Exact(input) => bf16.pair_rows(input, &mut left),
+                Operand::Paired(input) => bf16.regroup(input, &mut left),
+            }
+            let mut right = MatrixMut::within(right, rows, self.outputs);
+            bf16.pair_rows(sums, &mut right);
+            (product.left, product.right) = (left.into_view(), right.into_view());
+            if bf16.has_amx() {
+                (product.left, product.transposed) =
+                    (transposed(level, product.left, turned), false);
+            }
+        }
+        product.write(level, self.bf16, &mut out);
     }
 
     /// Adds to `out` the gradient of the rows that follow the weights.
@@ -234,37 +261,6 @@ impl Stage {
         if self.is_normed() {
             add_rows(level, own.out_gradient, Some(own.normal), &mut out[self.stride()..]);
             add_rows(level, own.out_gradient, None, &mut out[2 * self.stride()..]);
-        }
-    }
-}
-
-/// A layer's weights, ready to carry gradients back to its input.
-pub enum Reverse<'a> {
-    /// Long rows, or few of them: a dot product for each input that ReLU let through.
-    Dots(Matrix<'a>),
-    /// Short rows: an ordinary product, which skips the gradients that ReLU stopped.
-    Transposed { weights: MatrixMut<'a>, sparse: bool, bf16: Option<Bf16> },
-}
-
-impl Reverse<'_> {
-    /// Writes the gradient of `input`. Where the stage is gated, that of a zero may be left as zero.
-    pub fn apply(
-        &self,
-        level: Level,
-        sum_gradient: Matrix,
-        input: Matrix,
-        out: &mut MatrixMut,
-        pairs: &mut Pairs,
-    ) {
-        match *self {
-            Self::Dots(weights) => wanted_dots(level, sum_gradient, weights, input, out),
-            Self::Transposed { ref weights, sparse, bf16 } => {
-                let paired = bf16.map(|bf16| bf16.pair_columns(sum_gradient, &mut pairs[0]));
-                let left = paired.as_ref().map_or(sum_gradient, MatrixMut::view);
-                let (right, start) = (weights.view(), Start::Zero);
-                Product { left, transposed: false, sparse, right, start, relu: false }
-                    .write(level, bf16, out);
-            }
         }
     }
 }

@@ -63,7 +63,7 @@ impl Update<'_> {
     /// Runs each pass by its own weights.
     pub fn forward(&mut self, weights: [Weights; 3]) {
         let Division { threads, conv_chunks, .. } = self.division;
-        let bundles = self.program.layout.bundle_count(threads);
+        let bundles = self.program.layout.bundle_count(threads, 1);
         if self.space.rooms.len() < bundles {
             self.space.rooms.resize_with(bundles, Room::default);
         }
@@ -151,7 +151,7 @@ impl Update<'_> {
     }
 
     /// Finds the gradient of every parameter, and returns its norm.
-    pub fn backward(&mut self, weights: &[Line], noise: &[f32]) -> f32 {
+    pub fn backward(&mut self, weights: Weights, noise: &[f32]) -> f32 {
         self.dense_backward(weights);
         if !self.program.convs.is_empty() {
             self.convolve_backward(weights);
@@ -175,7 +175,7 @@ impl Update<'_> {
             .sqrt() as f32
     }
 
-    fn dense_backward(&mut self, weights: &[Line]) {
+    fn dense_backward(&mut self, weights: Weights) {
         let (program, division, streamed) = (self.program, self.division, self.streamed);
         let (threads, count, learned) =
             (division.threads, division.dense_chunks(), division.rows[0]);
@@ -198,7 +198,7 @@ impl Update<'_> {
         });
     }
 
-    fn convolve_backward(&mut self, weights: &[Line]) {
+    fn convolve_backward(&mut self, weights: Weights) {
         let (program, Division { rows: [learned, ..], threads, conv_chunks, .. }) =
             (self.program, self.division);
         let tape = program.tape(&mut self.space.tape, learned);
@@ -227,21 +227,25 @@ impl Update<'_> {
         squares.resize(layout.pieces.len(), 0.0);
         let (mut gradient, mut squares) =
             (layout.halves(grown(gradient, layout.layers())), &mut squares[..]);
-        let bundles = layout.bundles(division.threads);
+        let bundles = layout.bundles(division.threads, division.pieces_at_once());
         let tasks = bundles
             .map(|bundle| (bundle, take(&mut gradient, bundle), front(&mut squares, bundle.len())));
         self.pool.for_each(
             division.threads,
             tasks.zip(rooms),
             |((bundle, mut rest, squares), room)| {
-                for (piece, squares) in bundle.iter().zip(squares) {
-                    let out = take(&mut rest, from_ref(piece));
-                    if piece.stage < program.convs.len() || division.is_by_chunks() {
-                        add_chunks(program, piece, chunks, out[0]);
+                let mut squares = squares.iter_mut();
+                for (joined, pieces) in layout.joined(bundle, division.pieces_at_once()) {
+                    let out = &mut rest[0][..joined.lines.len()];
+                    if joined.stage < program.convs.len() || division.is_by_chunks() {
+                        add_chunks(program, &joined, chunks, out);
                     } else {
-                        program.dense_gradient(piece, tape.view(), out[0], room);
+                        program.dense_gradient(&joined, tape.view(), out, room);
                     }
-                    *squares = layout.finish_gradient(program.level, piece, noise, out);
+                    for (piece, squares) in pieces.iter().zip(&mut squares) {
+                        let out = take(&mut rest, from_ref(piece));
+                        *squares = layout.finish_gradient(program.level, piece, noise, out);
+                    }
                 }
             },
         );
@@ -260,13 +264,14 @@ impl Update<'_> {
         let streamed = self.streamed && paired.is_empty();
         let mut rests = [&mut self.space.gradient[..], weights, first, second]
             .map(|buffer| layout.halves(buffer));
-        let tasks = layout.bundles(self.division.threads).map(|bundle| {
-            (
-                bundle,
-                rests.each_mut().map(|rest| take(rest, bundle)),
-                layout.take_paired(&mut paired, bundle),
-            )
-        });
+        let tasks =
+            layout.bundles(self.division.threads, self.division.pieces_at_once()).map(|bundle| {
+                (
+                    bundle,
+                    rests.each_mut().map(|rest| take(rest, bundle)),
+                    layout.take_paired(&mut paired, bundle),
+                )
+            });
         self.pool.for_each(self.division.threads, tasks, |(bundle, mut rests, mut paired)| {
             for pieces in bundle.chunks(if paired.is_empty() { usize::MAX } else { 1 }) {
                 let [gradient, weights, first, second] =
@@ -314,7 +319,7 @@ fn chunk_gradient(
 ) {
     let [gradient, staged] =
         [&mut chunk.gradient, &mut chunk.staged].map(|buffer| grown(buffer, program.layout.means));
-    for (i, bundle) in program.layout.bundles(threads).enumerate() {
+    for (i, bundle) in program.layout.bundles(threads, 1).enumerate() {
         let out = if is_for_another(i) { &mut *staged } else { &mut *gradient };
         for piece in bundle {
             program.dense_gradient(piece, tape, &mut out[piece.lines.clone()], &mut chunk.room);

@@ -214,11 +214,15 @@ fn bfloat16_gives_nearly_the_gradient_of_f32() {
             }
             learner.read(Part::FirstMoment)
         });
-        let error: f32 = exact.iter().zip(rounded).map(|(a, b)| (a - b).powi(2)).sum();
-        gaps.push((error / exact.iter().map(|a| a * a).sum::<f32>()).sqrt());
+        for range in graph.layers().map(|layer| layer.weight.range.clone()) {
+            let (exact, rounded) = (&exact[range.clone()], &rounded[range]);
+            let error: f32 = exact.iter().zip(rounded).map(|(a, b)| (a - b).powi(2)).sum();
+            gaps.push((error / exact.iter().fold(1e-30, |sum, a| sum + a * a)).sqrt());
+        }
     }
     gaps.sort_by(f32::total_cmp);
     // Rounding can move a unit across the corner of its ReLU, so a few are further off.
-    assert!(gaps[30] < 0.02 && gaps[59] < 0.3, "{gaps:?}");
-    assert_eq!(gaps[30] > 0.0, crate::has_bf16());
+    let (median, worst) = (gaps[gaps.len() / 2], gaps[gaps.len() - 1]);
+    assert!(median < 0.02 && worst < 0.3, "{gaps:?}");
+    assert_eq!(median > 0.0, crate::has_bf16());
 }

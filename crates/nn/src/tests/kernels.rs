@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 
 use super::cases::{self, Random, assert_close};
 use crate::cpu::kernels::bf16::Bf16;
-use crate::cpu::kernels::dots::{transpose, wanted_dots};
+use crate::cpu::kernels::dots::{transposed, wanted_dots};
 use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut, lines};
 use crate::cpu::kernels::product::{Product, Start};
 
@@ -106,9 +106,10 @@ fn dots_and_transposes_match_their_definitions() {
             wanted_dots(level, left.view(), right.view(), wanted.view(), &mut out.view_mut());
             assert_close(&out.values(), &truth, 1e-4, &(seed, level));
 
-            let mut out = Owned::random(rng, [depth, rows], 1.0, 0.0);
-            transpose(level, left.view(), &mut out.view_mut());
-            assert_eq!(out.values(), table([depth, rows], |i, j| left.at(j, i) as f32));
+            let mut buffer = Vec::new();
+            let out = transposed(level, left.view(), &mut buffer);
+            let out = table([depth, rows], |i, j| floats(out.row(i))[j]);
+            assert_eq!(out, table([depth, rows], |i, j| left.at(j, i) as f32));
         }
     }
 }
@@ -129,7 +130,9 @@ fn products_in_bfloat16_match_three_loops_over_rounded_numbers() {
     };
     for seed in 0..200 {
         let rng = &mut cases::random(seed);
-        let ([rows, depth, width], transposed) = (sizes(rng), rng.random());
+        let ([rows, depth, width], transposed) = (sizes(rng), seed % 4 == 0);
+        let bf16 = if seed % 2 == 0 { bf16.without_amx() } else { bf16 };
+        let (relu, start) = (rng.random(), rng.random_range(0..3));
         let filled = *[0.05, 0.5, 1.0].choose(rng).unwrap();
         let left = Owned::random(
             rng,
@@ -137,20 +140,24 @@ fn products_in_bfloat16_match_three_loops_over_rounded_numbers() {
             filled,
             f32::NAN,
         );
-        let right = Owned::random(rng, [depth, width], 1.0, 0.0);
+        let [right, bias, before] =
+            [depth, 1, rows].map(|rows| Owned::random(rng, [rows, width], 1.0, 0.0));
         let truth = table([rows, width], |i, j| {
             let term = |k| {
                 rounded(right.at(k, j))
                     * rounded(if transposed { left.at(k, i) } else { left.at(i, k) })
             };
-            (0..depth).map(term).sum()
+            let sum =
+                [0.0, bias.at(0, j), before.at(i, j)][start] + (0..depth).map(term).sum::<f64>();
+            if relu { sum.max(0.0) } else { sum }
         });
         let (mut buffer, paired, right) = (Vec::new(), by_rows(&left), by_rows(&right));
         let across = bf16.pair_columns(left.view(), &mut buffer);
         let (left, right) = (if transposed { paired.view() } else { across.view() }, right.view());
         let [dense, sparse] = [false, true].map(|sparse| {
-            let mut out = Owned::random(rng, [rows, width], 1.0, 0.0);
-            Product { left, transposed, sparse, right, start: Start::Zero, relu: false }.write(
+            let mut out = before.clone();
+            let start = [Start::Zero, Start::Bias(&bias.data), Start::Keep][start];
+            Product { left, transposed, sparse, right, start, relu }.write(
                 level,
                 Some(bf16),
                 &mut out.view_mut(),

@@ -5,23 +5,71 @@
 //! over half the depth.
 #![expect(unsafe_code, reason = "these instructions have no portable form")]
 
+use std::arch::asm;
 use std::arch::x86_64::{
-    __m512, __m512bh, __m512i, _mm512_cvtne2ps_pbh, _mm512_dpbf16_ps, _mm512_permutexvar_epi16,
+    __cpuid_count, __m128i, __m512, __m512bh, __m512i, _mm512_cvtepi32_ps, _mm512_cvtepu8_epi32,
+    _mm512_cvtne2ps_pbh, _mm512_dpbf16_ps, _mm512_permutexvar_epi16, CpuidResult,
 };
 use std::mem::transmute;
+use std::sync::LazyLock;
 
-use fearless_simd::{Avx512, Level, f32x16, prelude::*};
+use fearless_simd::{Avx512, Level, f32x16, prelude::*, u16x32};
 
 use super::arithmetic::Arithmetic;
-use super::matrix::{LANES, Line, Matrix, MatrixMut, lines};
+use super::matrix::{LANES, Line, Matrix, MatrixMut, grown, lines};
 
 /// Proof that the processor has AVX-512 with its bfloat16 instructions.
 #[derive(Clone, Copy, Debug)]
-pub struct Bf16(Avx512);
+pub struct Bf16 {
+    simd: Avx512,
+    /// Whether this process may use the matrix unit too.
+    has_amx: bool,
+}
+
+/// Whether there is a matrix unit for bfloat16, which Linux lets a process use once it has asked.
+fn request_amx() -> bool {
+    const TILES_AND_BF16: u32 = 1 << 24 | 1 << 22;
+    if !cfg!(target_os = "linux") || cpuid(7).edx & TILES_AND_BF16 != TILES_AND_BF16 {
+        return false;
+    }
+    let error: isize;
+    // SAFETY: this is `arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA)`, which touches no memory.
+    unsafe {
+        asm!(
+            "syscall", inlateout("rax") 158isize => error, in("rdi") 0x1023usize, in("rsi") 18usize,
+            lateout("rcx") _, lateout("r11") _, options(nostack)
+        );
+    }
+    error == 0
+}
+
+#[allow(unused_unsafe, reason = "older compilers call this unsafe")]
+fn cpuid(leaf: u32) -> CpuidResult {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { __cpuid_count(leaf, 0) }
+}
 
 impl Bf16 {
     pub fn detect(level: Level) -> Option<Self> {
-        level.as_avx512().filter(|_| is_x86_feature_detected!("avx512bf16")).map(Self)
+        static HAS_AMX: LazyLock<bool> = LazyLock::new(request_amx);
+        let simd = level.as_avx512().filter(|_| is_x86_feature_detected!("avx512bf16"))?;
+        Some(Self { simd, has_amx: *HAS_AMX })
+    }
+
+    pub fn has_amx(self) -> bool {
+        self.has_amx
+    }
+
+    /// The same processor, multiplying in its vector registers alone.
+    #[cfg(test)]
+    pub fn without_amx(self) -> Self {
+        Self { has_amx: false, ..self }
+    }
+
+    /// Whether it beats `f32`. Intel's vector instruction has half the rate of a plain multiply-add.
+    pub fn is_fast(self) -> bool {
+        static IS_AMD: LazyLock<bool> = LazyLock::new(|| cpuid(0).ebx.to_le_bytes() == *b"Auth");
+        self.has_amx || *IS_AMD
     }
 
     /// Rounds both lines, and gives the numbers of `low` and then those of `high`.
@@ -35,7 +83,7 @@ impl Bf16 {
     pub fn pair_columns<'a>(self, matrix: Matrix, buffer: &'a mut Vec<Line>) -> MatrixMut<'a> {
         let mut out = MatrixMut::within(buffer, matrix.rows(), matrix.width().div_ceil(2));
         let (simd, whole, rest) =
-            (self.0, matrix.width() / (2 * LANES), matrix.width() % (2 * LANES));
+            (self.simd, matrix.width() / (2 * LANES), matrix.width() % (2 * LANES));
         self.apart(
             #[inline(always)]
             || {
@@ -48,19 +96,65 @@ impl Bf16 {
                     }
                     if rest > 0 {
                         // The padding may hold anything.
-                        let [low, high] = [0, 1].map(
-                            #[inline(always)]
-                            |j| {
-                                let line = row.get(2 * whole + j).unwrap_or(&Line::ZERO).load(simd);
-                                lanes.simd_lt(rest as f32 - (j * LANES) as f32).select(line, zero)
-                            },
-                        );
+                        let (low, high) =
+                            (&row[2 * whole], row.get(2 * whole + 1).unwrap_or(&Line::ZERO));
+                        let low = lanes.simd_lt(rest as f32).select(low.load(simd), zero);
+                        let high = (lanes + LANES as f32)
+                            .simd_lt(rest as f32)
+                            .select(high.load(simd), zero);
                         out[whole] = bytemuck::cast(self.round(low, high));
                     }
                 }
             },
         );
         out
+    }
+
+    /// Rounds each byte times `scale`.
+    pub fn round_bytes(self, bytes: &[u8], scale: f32, buffer: &mut Vec<Line>) {
+        let (simd, out) = (self.simd, grown(buffer, bytes.len().div_ceil(2 * LANES)));
+        let (whole, rest) = bytes.as_chunks::<{ 2 * LANES }>();
+        let mut last = [0; 2 * LANES];
+        last[..rest.len()].copy_from_slice(rest);
+        self.apart(
+            #[inline(always)]
+            || {
+                for (i, out) in out.iter_mut().enumerate() {
+                    let [low, high]: [__m128i; 2] = bytemuck::cast(*whole.get(i).unwrap_or(&last));
+                    // SAFETY: `self` proves that the instructions exist.
+                    let (low, high): (f32x16<_>, f32x16<_>) = unsafe {
+                        (
+                            _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(low)).simd_into(simd),
+                            _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(high)).simd_into(simd),
+                        )
+                    };
+                    *out = bytemuck::cast(self.round(low * scale, high * scale));
+                }
+            },
+        );
+    }
+
+    /// Given a matrix with its columns paired, writes it with its rows paired.
+    pub fn regroup(self, paired: Matrix, out: &mut MatrixMut) {
+        let simd = self.simd;
+        self.apart(
+            #[inline(always)]
+            || {
+                for i in 0..out.rows() {
+                    let odd = if 2 * i + 1 < paired.rows() { paired.row(2 * i + 1) } else { &[] };
+                    for (j, out) in out.row(i).chunks_mut(2).enumerate() {
+                        let (even, odd) =
+                            (&paired.row(2 * i)[j], odd.get(j).unwrap_or(&Line::ZERO));
+                        let even: u16x32<_> = even.load(simd).bitcast();
+                        let (low, high) = even.interleave(odd.load(simd).bitcast::<u16x32<_>>());
+                        out[0].store(low.bitcast::<f32x16<_>>());
+                        if let Some(out) = out.get_mut(1) {
+                            out.store(high.bitcast::<f32x16<_>>());
+                        }
+                    }
+                }
+            },
+        );
     }
 
     /// Pairs each even row with the next. An odd last one is paired with zeros.
@@ -75,8 +169,8 @@ impl Bf16 {
                         matrix.row(2 * i).iter().zip(&mut out.row(i)[..lines(matrix.width())]);
                     for (j, (even, out)) in pairs.enumerate() {
                         let halves = self.round(
-                            even.load(self.0),
-                            odd.get(j).unwrap_or(&Line::ZERO).load(self.0),
+                            even.load(self.simd),
+                            odd.get(j).unwrap_or(&Line::ZERO).load(self.simd),
                         );
                         // SAFETY: `self` proves that the instruction exists.
                         *out = bytemuck::cast(unsafe {
@@ -94,7 +188,7 @@ impl Arithmetic for Bf16 {
 
     #[inline(always)]
     fn simd(self) -> Avx512 {
-        self.0
+        self.simd
     }
 
     #[inline(always)]
@@ -112,7 +206,7 @@ impl Arithmetic for Bf16 {
             );
             _mm512_dpbf16_ps(sum.into(), left, right)
         };
-        sum.simd_into(self.0)
+        sum.simd_into(self.simd)
     }
 
     #[inline(always)]

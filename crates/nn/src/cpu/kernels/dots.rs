@@ -65,24 +65,26 @@ fn totals<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x4<S> {
     low + high
 }
 
-/// Writes the transpose of `matrix`, padded with zeros.
-pub fn transpose(level: Level, matrix: Matrix, out: &mut MatrixMut) {
+/// The transpose of `matrix`, padded with zeros.
+pub fn transposed<'a>(level: Level, matrix: Matrix, buffer: &'a mut Vec<Line>) -> Matrix<'a> {
+    let out = MatrixMut::within(buffer, matrix.width(), matrix.rows()).into_view();
+    let (to, to_stride) = (out.as_ptr().cast_mut(), out.stride());
     vectorised!(level, simd => for i in 0..lines(matrix.rows()) {
+        let rows = LANES.min(matrix.rows() - i * LANES);
         for j in 0..lines(matrix.width()) {
             let mut square = [f32x16::splat(simd, 0.0); LANES];
-            for (k, line) in square.iter_mut().enumerate() {
-                if i * LANES + k < matrix.rows() {
-                    *line = matrix.row(i * LANES + k)[j].load(simd);
-                }
+            for (k, line) in square.iter_mut().enumerate().filter(|&(k, _)| k < rows) {
+                // SAFETY: the row and the line are inside `matrix`.
+                *line = unsafe { &*matrix.as_ptr().add((i * LANES + k) * matrix.stride() + j) }.load(simd);
             }
-            let square = shuffle(shuffle(shuffle(shuffle(square))));
-            for (k, &line) in square.iter().enumerate() {
-                if j * LANES + k < matrix.width() {
-                    out.row(j * LANES + k)[i].store(line);
-                }
+            let (square, columns) = (shuffle(shuffle(shuffle(shuffle(square)))), matrix.width() - j * LANES);
+            for (k, &line) in square.iter().enumerate().filter(|&(k, _)| k < columns) {
+                // SAFETY: `out` has the transposed shape, and came from an exclusive borrow.
+                unsafe { &mut *to.add((j * LANES + k) * to_stride + i) }.store(line);
             }
         }
     });
+    out
 }
 
 /// A perfect shuffle of 256 floats. Four of them transpose the square.

@@ -4,9 +4,10 @@
 //! [`SPILL`] bytes too many, and writes up to as many floats.
 #![expect(unsafe_code, reason = "bounds are checked once per patch, not for each of its runs")]
 
+use bytemuck::Pod;
 use fearless_simd::{Level, f32x8, f32x16, i32x8, prelude::*, u8x16};
 
-use super::matrix::{LANES, Matrix, MatrixMut, floats, floats_mut, lines};
+use super::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut, lines};
 use super::{unrolled, vectorised};
 
 pub const SPILL: usize = 16;
@@ -23,7 +24,7 @@ pub struct Taps<'a> {
 impl Taps<'_> {
     /// Writes a row of `out` for each patch of bytes, times `scale`.
     pub fn gather_bytes(self, level: Level, scale: f32, out: &mut MatrixMut) {
-        vectorised!(level, simd => self.copy::<8, 1>(out, #[inline(always)] |bytes, out| {
+        vectorised!(level, simd => self.copy::<_, _, 8, 1>(self.grid, out, #[inline(always)] |bytes, out| {
             let (low, high) = u8x16::from_slice(simd, bytes).widen().0.widen();
             let values: f32x8<_> = low.combine(high).bitcast::<i32x8<_>>().to_float();
             (values * scale).store_array(out);
@@ -32,21 +33,29 @@ impl Taps<'_> {
 
     /// Writes a row of `out` for each patch of floats.
     pub fn gather_floats(self, out: &mut MatrixMut) {
-        self.copy::<4, 4>(out, |bytes, out| *out = bytemuck::cast(*bytes));
+        self.copy::<_, f32, 4, 4>(self.grid, out, |bytes, out| *out = bytemuck::cast(*bytes));
     }
 
-    /// Converts `N` elements of `SIZE` bytes at a time.
+    /// Writes a row of pairs for each patch, from a copy of the grid of bytes in bfloat16.
+    pub fn gather_rounded(self, grid: &[Line], out: &mut MatrixMut) {
+        let grid: &[u16] = bytemuck::cast_slice(grid);
+        self.copy::<_, u16, 8, 1>(grid, out, |numbers, out| out.copy_from_slice(&numbers[..8]));
+    }
+
+    /// Converts `N` elements at a time, each of which takes `SIZE` places in `grid`.
     #[inline(always)]
-    fn copy<const N: usize, const SIZE: usize>(
+    fn copy<From, To: Pod, const N: usize, const SIZE: usize>(
         self,
+        grid: &[From],
         out: &mut MatrixMut,
-        convert: impl Fn(&[u8; SPILL], &mut [f32; N]),
+        convert: impl Fn(&[From; SPILL], &mut [To; N]),
     ) {
-        let Self { grid, origins, runs, run } = self;
+        let Self { origins, runs, run, .. } = self;
         let reach = runs.iter().max().map_or(0, |last| last + run * SIZE + SPILL);
         for (row, &origin) in origins.iter().enumerate() {
             let patch = grid[origin..][..reach].as_ptr();
-            let out = floats_mut(out.row(row))[..runs.len() * run + N].as_mut_ptr();
+            let out: &mut [To] = bytemuck::cast_slice_mut(out.row(row));
+            let out = out[..runs.len() * run + N].as_mut_ptr();
             // SAFETY: `from` starts inside a run and `to` inside the row, and both have room to spill.
             let step =
                 |from, to| unsafe { convert(&*patch.add(from).cast(), &mut *out.add(to).cast()) };

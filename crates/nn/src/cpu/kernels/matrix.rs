@@ -53,6 +53,9 @@ pub fn grown(buffer: &mut Vec<Line>, len: usize) -> &mut [Line] {
     &mut buffer[..len]
 }
 
+/// Room for the sides of a product in bfloat16.
+pub type Pairs = [Vec<Line>; 3];
+
 /// Some columns of a matrix: `width` floats, from the start of line `line`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Span {
@@ -92,6 +95,12 @@ impl<'a> Matrix<'a> {
     #[inline(always)]
     pub fn new(data: &'a [Line], rows: usize, width: usize, stride: usize) -> Self {
         Self::over(data.as_ptr(), data.len(), rows, width, stride)
+    }
+
+    /// What [`MatrixMut::within`] laid out in `buffer`.
+    #[inline(always)]
+    pub fn within(buffer: &'a [Line], rows: usize, width: usize) -> Self {
+        Self::new(buffer, rows, width, lines(width) | 1)
     }
 
     #[inline(always)]
@@ -158,6 +167,11 @@ impl<'a> MatrixMut<'a> {
 
     #[inline(always)]
     pub fn view(&self) -> Matrix<'_> {
+        self.view
+    }
+
+    #[inline(always)]
+    pub fn into_view(self) -> Matrix<'a> {
         self.view
     }
 

@@ -16,6 +16,27 @@ impl Bf16 {
         match self {}
     }
 
+    pub fn has_amx(self) -> bool {
+        match self {}
+    }
+
+    #[cfg(test)]
+    pub fn without_amx(self) -> Self {
+        self
+    }
+
+    pub fn is_fast(self) -> bool {
+        match self {}
+    }
+
+    pub fn round_bytes(self, _: &[u8], _: f32, _: &mut Vec<Line>) {
+        match self {}
+    }
+
+    pub fn regroup(self, _: Matrix, _: &mut MatrixMut) {
+        match self {}
+    }
+
     pub fn pair_rows(self, _: Matrix, _: &mut MatrixMut) {
         match self {}
     }

@@ -6,6 +6,8 @@
 //! whether zeros on the left were skipped, which is decided block by block.
 #![expect(unsafe_code, reason = "bounds are checked once per product, not in its inner loops")]
 
+#[cfg(target_arch = "x86_64")]
+mod amx;
 mod tiles;
 
 use fearless_simd::{Level, prelude::*, u32x16};
@@ -68,7 +70,7 @@ struct Block {
 }
 
 impl Product<'_> {
-    /// With `bf16`, both matrices hold pairs of terms.
+    /// With `bf16`, both matrices hold pairs of terms, and the left one's padding is zero.
     #[inline]
     pub fn write(&self, level: Level, bf16: Option<Bf16>, out: &mut MatrixMut) {
         let (whole, right, sparse) = (self.checked(out), self.right, self.sparse);
@@ -77,6 +79,21 @@ impl Product<'_> {
             let band = whole.rows(row, BAND);
             // SAFETY: `checked` has compared every size.
             match bf16 {
+                #[cfg(target_arch = "x86_64")]
+                Some(by) if by.has_amx() => {
+                    assert!(!self.transposed, "the matrix unit reads rows only");
+                    by.apart(
+                        #[inline(always)]
+                        move || {
+                            band.for_parts(
+                                right,
+                                2 * BLOCK,
+                                #[inline(always)]
+                                |block, ahead| unsafe { block.amx(by.simd(), ahead) },
+                            )
+                        },
+                    )
+                }
                 #[cfg(target_arch = "x86_64")]
                 Some(by) => by.apart(
                     #[inline(always)]
@@ -130,26 +147,35 @@ impl Block {
         // Under four rows a tile has little to share, so rows go singly whatever they hold.
         let singly = self.rows < 4;
         let search = singly || sparse && self.lines > 1;
-        let step = if search { BLOCK } else { 2 * BLOCK };
+        self.for_parts(
+            right,
+            if search { BLOCK } else { 2 * BLOCK },
+            // SAFETY: a part of a valid block is valid.
+            #[inline(always)]
+            |block, ahead| unsafe {
+                let mut masks = [0; BLOCK];
+                if search {
+                    block.find_nonzeros(by.simd(), &mut masks);
+                }
+                if singly || search && block.skipping_pays::<A::S>(&masks) {
+                    block.sparse(by, &masks[..block.rows], ahead);
+                } else {
+                    block.dense(by, ahead);
+                }
+            },
+        );
+    }
 
+    /// Visits parts of up to [`BLOCK`] rows and `step` terms, in an order that reuses `right`.
+    #[inline(always)]
+    fn for_parts(self, right: Matrix, step: usize, mut visit: impl FnMut(Self, &mut Ahead)) {
         let mut inner = 0;
         while inner < self.depth.max(1) {
             let mut ahead =
                 Ahead::new(right, inner + step..inner + 2 * step, self.rows * self.lines);
             let mut row = 0;
             while row < self.rows {
-                let (block, mut masks) = (self.rows(row, BLOCK).terms(inner, step), [0; BLOCK]);
-                // SAFETY: a part of a valid block is valid.
-                unsafe {
-                    if search {
-                        block.find_nonzeros(by.simd(), &mut masks);
-                    }
-                    if singly || search && block.skipping_pays::<A::S>(&masks) {
-                        block.sparse(by, &masks[..block.rows], &mut ahead);
-                    } else {
-                        block.dense(by, &mut ahead);
-                    }
-                }
+                visit(self.rows(row, BLOCK).terms(inner, step), &mut ahead);
                 row += BLOCK;
             }
             inner += step;

@@ -6,10 +6,11 @@ use fearless_simd::Level;
 
 use super::patches::{Patches, Window};
 use super::{Columns, Room};
+use crate::cpu::kernels::bf16::Bf16;
 use crate::cpu::kernels::gather::{SPILL, Taps};
 use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span};
 use crate::cpu::kernels::product::{BLOCK, Start};
-use crate::cpu::stage::{Activations, Stage, Weights};
+use crate::cpu::stage::{Activations, Operand, Stage, Weights};
 use crate::{Inputs, Pixels};
 
 /// What a convolution reads.
@@ -33,6 +34,8 @@ pub struct Convolution {
 pub struct Trace {
     patches: Patches,
     buffers: Activations<Vec<Line>>,
+    /// All that it reads, if it multiplies in bfloat16. Patches overlap, so this saves rounding each.
+    rounded: Vec<Line>,
     /// The channels of its output.
     width: usize,
 }
@@ -46,7 +49,7 @@ fn matrix<'a>(patches: &Patches, buffer: &'a mut Vec<Line>, width: usize) -> Mat
 impl Trace {
     /// Its output, and the gradient of that if it is being `learned`.
     fn outputs(&mut self, learned: bool) -> (&Patches, [MatrixMut<'_>; 2]) {
-        let Self { patches, buffers: Activations { out, out_gradient, .. }, width } = self;
+        let Self { patches, buffers: Activations { out, out_gradient, .. }, width, .. } = self;
         let widths = [(out, *width), (out_gradient, usize::from(learned) * *width)];
         (patches, widths.map(|(buffer, width)| matrix(patches, buffer, width)))
     }
@@ -80,13 +83,50 @@ impl Convolution {
         own.width = self.stage.outputs;
     }
 
-    /// Writes a row of `out` for each patch, from the image or from the stage `before`.
-    fn gather(&self, level: Level, patches: Taps, before: Option<Matrix>, out: &mut MatrixMut) {
+    /// Puts all that it reads into `rounded`, in bfloat16.
+    fn round(&self, bf16: Bf16, grid: &[u8], before: Option<Matrix>, rounded: &mut Vec<Line>) {
         match (before, &self.source) {
-            (Some(rows), _) => patches.gather_rows(level, rows, 0, out),
-            (_, &Source::Image(Pixels::Bytes(scale), _)) => patches.gather_bytes(level, scale, out),
+            (Some(rows), _) => drop(bf16.pair_columns(rows, rounded)),
+            (_, &Source::Image(Pixels::Bytes(scale), _)) => bf16.round_bytes(grid, scale, rounded),
+            _ => unreachable!("floats from the input are never rounded"),
+        }
+    }
+
+    /// Gives a row of `out` for each patch, from the image or from the stage `before`, or from the
+    /// `rounded` copy of either.
+    fn gather<'a>(
+        &self,
+        level: Level,
+        patches: Taps,
+        before: Option<Matrix>,
+        rounded: Option<&[Line]>,
+        out: &'a mut MatrixMut,
+    ) -> Operand<'a> {
+        match (before, rounded, &self.source) {
+            (Some(rows), None, _) => patches.gather_rows(level, rows, 0, out),
+            (Some(rows), Some(rounded), _) => {
+                let rows = Matrix::within(rounded, rows.rows(), rows.width() / 2);
+                patches.gather_rows(level, rows, 0, out);
+            }
+            (None, Some(grid), _) => patches.gather_rounded(grid, out),
+            (_, _, &Source::Image(Pixels::Bytes(scale), _)) => {
+                patches.gather_bytes(level, scale, out)
+            }
             _ => patches.gather_floats(out),
         }
+        let (count, inputs) = (patches.origins.len(), self.stage.inputs);
+        if rounded.is_none() {
+            return Operand::Exact(
+                out.view().slice(0..count).columns(Span { line: 0, width: inputs }),
+            );
+        }
+        let padding = inputs..inputs.next_multiple_of(2 * LANES);
+        for row in (0..count).take_while(|_| !padding.is_empty()) {
+            bytemuck::cast_slice_mut::<_, u16>(out.row(row))[padding.clone()].fill(0);
+        }
+        Operand::Paired(
+            out.view().slice(0..count).columns(Span { line: 0, width: inputs.div_ceil(2) }),
+        )
     }
 
     /// Fills its own trace, which is the last of `traces`. A backward pass can follow if `learned`.
@@ -101,9 +141,13 @@ impl Convolution {
     ) {
         self.find_patches(level, inputs, traces);
         let (stage, widths) = (&self.stage, self.stage.widths());
-        let (Trace { patches, buffers, .. }, source) = self.with_source(traces);
+        let (Trace { patches, buffers, rounded, .. }, source) = self.with_source(traces);
         let source = source.map(|source| source.outputs(false).1);
         let source = source.as_ref().map(|[out, _]| out.view());
+        let rounded = stage.rounding(weights).map(|bf16| {
+            self.round(bf16, &patches.grid, source, rounded);
+            &rounded[..]
+        });
         let mut normal = matrix(patches, &mut buffers.normal, widths.normal);
         let mut scale = matrix(patches, &mut buffers.scale, widths.scale);
         let mut out = matrix(patches, &mut buffers.out, widths.out);
@@ -111,8 +155,7 @@ impl Convolution {
         let start = Start::Bias(stage.biases(weights));
         for (j, part) in patches.blocks(&self.window).enumerate() {
             let count = part.origins.len();
-            self.gather(level, part, source, &mut block);
-            let input = block.view().slice(0..count).columns(Span { line: 0, width: stage.inputs });
+            let input = self.gather(level, part, source, rounded, &mut block);
             // What no backward pass will read goes to the same rows each time, which stay cached.
             let first = if learned { j * BLOCK } else { 0 };
             let rows = first..first + count;
@@ -126,13 +169,13 @@ impl Convolution {
     pub fn backward(
         &self,
         level: Level,
-        parameters: &[Line],
+        weights: Weights,
         traces: &mut [Trace],
         room: &mut Room,
         gradient: &mut [Line],
     ) {
         let (stage, widths) = (&self.stage, self.stage.widths());
-        let (Trace { patches, buffers, .. }, source) = self.with_source(traces);
+        let (Trace { patches, buffers, rounded, .. }, source) = self.with_source(traces);
         let mut kept = [
             matrix(patches, &mut buffers.normal, widths.normal),
             matrix(patches, &mut buffers.scale, widths.scale),
@@ -146,12 +189,13 @@ impl Convolution {
         let mut source = source.map(|source| {
             (
                 source.outputs(true).1,
-                stage.reverse(level, parameters, [BLOCK, stage.inputs], transposed, pairs),
+                stage.reverse(level, weights, BLOCK, 0..stage.inputs, transposed, pairs),
             )
         });
-        let (weights, biases) =
+        let (slopes, biases) =
             gradient[stage.place(0..stage.rows())].split_at_mut(stage.inputs * stage.stride());
         biases.fill(Line::ZERO);
+        let rounded = stage.bf16.map(|_| &rounded[..]);
         let (inputs, mut start) = (Span { line: 0, width: stage.inputs }, Start::Zero);
         for part in patches.blocks(&self.window) {
             let rows = part.origins.len();
@@ -159,14 +203,15 @@ impl Convolution {
                 kept.each_mut().map(|matrix| matrix.take(rows));
             let mut own =
                 Activations { normal, scale, out, out_gradient, sum_gradient: sums.slice(0..rows) };
-            stage.activation_backward(level, parameters, &mut own);
+            stage.activation_backward(level, weights.exact, &mut own);
             stage.bias_gradient(level, own.view(), biases);
             let outputs = source.as_ref().map(|([out, _], _)| out.view());
-            self.gather(level, part, outputs, &mut block);
-            let (input, sums) = (block.view().slice(0..rows).columns(inputs), own.view().sums());
-            stage.weight_gradient(level, [input, sums], start, weights, pairs);
+            let input = self.gather(level, part, outputs, rounded, &mut block);
+            let sums = own.view().sums();
+            stage.weight_gradient(level, (input, sums), start, slopes, pairs);
             start = Start::Keep;
             if let Some(([_, out], reverse)) = &mut source {
+                let (Operand::Exact(input) | Operand::Paired(input)) = input;
                 reverse.apply(
                     level,
                     sums,

@@ -6,10 +6,13 @@ use fearless_simd::Level;
 
 use super::noisy::RowNoise;
 use super::{Columns, Room};
-use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Span};
-use crate::cpu::kernels::product::Start;
+use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, Pairs, Span};
+use crate::cpu::kernels::product::{BLOCK, Start};
 use crate::cpu::layout::Section;
-use crate::cpu::stage::{Activations, Pairs, Stage, Weights};
+use crate::cpu::stage::{Activations, Operand, Stage, Weights};
+
+/// The inputs whose gradient is found at once, so that their transposed weights stay in the cache.
+const PANEL: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Dense {
@@ -28,7 +31,14 @@ impl Dense {
         let Activations { normal, scale, out, .. } = self.own;
         let [input, own @ ..] = tape.columns([self.input.value, normal, scale, out]);
         let start = Start::Bias(self.stage.biases(weights));
-        self.stage.forward(level, weights, input.view(), start, own, &mut room.pairs);
+        self.stage.forward(
+            level,
+            weights,
+            Operand::Exact(input.view()),
+            start,
+            own,
+            &mut room.pairs,
+        );
     }
 
     /// The same, by the means in `weights` and each row's own `noise` on these `sections`.
@@ -47,7 +57,14 @@ impl Dense {
         for section in sections {
             noise.add(level, stage, section, input.view(), [&mut *first, &mut *second], sums);
         }
-        stage.forward(level, weights, input.view(), Start::Keep, own, &mut room.pairs);
+        stage.forward(
+            level,
+            weights,
+            Operand::Exact(input.view()),
+            Start::Keep,
+            own,
+            &mut room.pairs,
+        );
     }
 
     /// Carries its output's gradient back to its input, for some rows of a batch of `batch` rows.
@@ -55,7 +72,7 @@ impl Dense {
     pub fn backward(
         &self,
         level: Level,
-        parameters: &[Line],
+        weights: Weights,
         batch: usize,
         tape: &mut MatrixMut,
         room: &mut Room,
@@ -66,16 +83,16 @@ impl Dense {
         let [input, mut gradient, own @ ..] =
             tape.columns([input, wanted, normal, scale, out, out_gradient, sum_gradient]);
         let mut own = Activations::from_array(own);
-        stage.activation_backward(level, parameters, &mut own);
-        if wanted.width > 0 {
-            let reverse = stage.reverse(
-                level,
-                parameters,
-                [batch, wanted.width],
-                &mut room.buffers[0],
-                &mut room.pairs,
-            );
-            reverse.apply(level, own.view().sums(), input.view(), &mut gradient, &mut room.pairs);
+        stage.activation_backward(level, weights.exact, &mut own);
+        let (sums, Room { buffers: [buffer, ..], pairs }) = (own.view().sums(), room);
+        // Only a batch of a block or more transposes the weights of a long layer.
+        let step = if batch < BLOCK { wanted.width.max(1) } else { PANEL };
+        for first in (0..wanted.width).step_by(step) {
+            let panel = Span { line: first / LANES, width: step.min(wanted.width - first) };
+            let (input, [mut out]) = (input.view().columns(panel), gradient.columns([panel]));
+            let inputs = first..first + panel.width;
+            let reverse = stage.reverse(level, weights, batch, inputs, buffer, pairs);
+            reverse.apply(level, sums, input, &mut out, pairs);
         }
     }
 
@@ -96,7 +113,7 @@ impl Dense {
         let input = Span { line: self.input.value.line + rows.start / LANES, width: rows.len() };
         self.stage.weight_gradient(
             level,
-            [tape.columns(input), own.sums()],
+            (Operand::Exact(tape.columns(input)), own.sums()),
             Start::Zero,
             out,
             pairs,

@@ -11,8 +11,7 @@ pub mod embed;
 pub mod noisy;
 pub mod patches;
 
-use super::kernels::matrix::{Line, Span};
-use super::stage::Pairs;
+use super::kernels::matrix::{Line, Pairs, Span};
 
 /// What an op needs only while it runs.
 #[derive(Default)]

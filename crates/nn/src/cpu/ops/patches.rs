@@ -44,7 +44,7 @@ pub struct Window {
 #[derive(Default)]
 pub struct Patches {
     /// The padded images.
-    grid: Vec<u8>,
+    pub grid: Vec<u8>,
     /// Where in the grid each distinct patch starts.
     pub origins: Vec<usize>,
     /// For each position in each image, one more than its patch's index in `origins`.
