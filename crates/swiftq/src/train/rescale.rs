@@ -20,8 +20,6 @@ const SHRINK_INTERVAL: u64 = 128;
 /// The share of an update's mean error that moves the centre, and less for fewer rows than these.
 const CENTRE_RATE: f32 = 0.3;
 const FULL_BATCH: usize = 64;
-/// In this many first updates, the centre goes all the way to where the mean error is zero.
-const LEAPS: u64 = 4;
 /// The share by which one update can move the running median of values.
 const MEDIAN_RATE: f32 = 0.01;
 
@@ -65,6 +63,25 @@ impl Trainer {
         Ok(())
     }
 
+    /// Whether the level that all values share is learned apart from the network.
+    #[inline]
+    pub(super) fn has_centre(&self) -> bool {
+        self.plan.normalize_values && self.plan.can_stretch()
+    }
+
+    /// Before the first update, puts the centre at the value of the minibatch's play, if its rewards
+    /// vary but have one sign. The error that all rows share is then too large to wait for.
+    #[cold]
+    pub(super) fn place_centre(&mut self) {
+        let (scales, rows) = (&mut self.q.scales, &self.batch.transitions);
+        let has_one_sign = rows.iter().all(|row| row.reward * rows[0].reward > 0.0);
+        let earned: f32 = rows.iter().map(|row| row.reward).sum();
+        let level = earned / rows.iter().map(|row| 1.0 - row.discount).sum::<f32>();
+        if has_one_sign && scales.rewards.vary() && level.is_finite() && !scales.stretched {
+            scales.centre = level;
+        }
+    }
+
     /// Takes in what the latest update showed.
     ///
     /// The centre takes up the error that all rows share. Left to a network, that error would push
@@ -73,14 +90,8 @@ impl Trainer {
     pub(super) fn watch_update(&mut self) {
         let (scales, rows) = (&mut self.q.scales, self.batch.transitions.len());
         let unit = scales.unit();
-        let mut rate = CENTRE_RATE / rows.max(FULL_BATCH) as f32;
-        if self.q.function.fits() <= LEAPS {
-            // The centre moves each error by only the share that is not discounted back in.
-            let rows = self.batch.transitions.iter();
-            let effect: f32 = rows.map(|row| row.weight * (1.0 - row.discount)).sum();
-            rate = if effect > 0.0 { effect.recip() } else { rate };
-        }
-        scales.centre -= rate * unit * self.q.objective.errors.bias;
+        scales.centre -=
+            CENTRE_RATE * unit * self.q.objective.errors.bias / rows.max(FULL_BATCH) as f32;
         if !scales.stretched {
             return;
         }

@@ -159,6 +159,11 @@ impl Rewards {
         }
     }
 
+    /// Whether any reward has differed from the usual one.
+    pub(super) fn vary(&self) -> bool {
+        self.centred.count() > 0
+    }
+
     /// How stored rewards are to be read.
     #[inline]
     pub(super) fn shaping(&self, gamma: f32) -> Shaping {

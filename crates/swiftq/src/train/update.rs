@@ -22,6 +22,10 @@ impl Trainer {
             return Ok(());
         }
 
+        if self.has_centre() && self.q.function.fits() == 0 {
+            self.place_centre();
+        }
+
         // With Q = centre + unit * q, the target for q is this reward plus the discounted next q.
         let (unit, centre) = (self.q.scales.unit(), self.q.scales.centre);
         for SampledTransition { reward, discount, .. } in &mut self.batch.transitions {
@@ -83,7 +87,7 @@ impl Trainer {
             }
             priorities.update(errors, priority_alpha.unwrap_or(1.0));
         }
-        if self.plan.normalize_values && self.plan.can_stretch() {
+        if self.has_centre() {
             self.watch_update();
         }
         Ok(())

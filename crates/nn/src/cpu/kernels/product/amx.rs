@@ -131,6 +131,13 @@ impl Block {
         let results = (self.rows * L * LANES).div_ceil(whole.max(1));
         // SAFETY: the rows and lines are the caller's, and the terms are within the depth.
         unsafe {
+            // The unit waits for each line that it stores to arrive in the cache.
+            for row in 0..if self.start == self.out { 0 } else { self.rows } {
+                for j in 0..L {
+                    let out = self.out.add(row * self.out_stride + line + j);
+                    asm!("prefetchw [{}]", in(reg) out, options(nostack, preserves_flags));
+                }
+            }
             for_sums!(begin);
             for k in (0..whole).step_by(LANES) {
                 ahead.fetch(results);
