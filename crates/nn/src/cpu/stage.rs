@@ -8,7 +8,7 @@ use crate::Activation;
 use crate::cpu::kernels::activation::{add_rows, normalise, normalise_backward, relu_backward};
 use crate::cpu::kernels::bf16::Bf16;
 use crate::cpu::kernels::dots::transposed;
-use crate::cpu::kernels::matrix::{Line, Matrix, MatrixMut, Pairs, lines};
+use crate::cpu::kernels::matrix::{Line, Matrix, MatrixMut, Pairs, stride};
 use crate::cpu::kernels::product::{BLOCK, Product, Start};
 use crate::cpu::reverse::Reverse;
 
@@ -96,11 +96,10 @@ impl Stage {
         self.activation == Activation::NormRelu
     }
 
-    /// Lines per row. A wide matrix gets an odd count, so that a panel of it can fill the cache.
+    /// Lines per row.
     #[inline]
     pub fn stride(&self) -> usize {
-        let lines = lines(self.outputs);
-        if lines > 8 { lines | 1 } else { lines }
+        stride(self.outputs)
     }
 
     /// The width of each of its activations.

@@ -4,7 +4,7 @@
 use fearless_simd::{Level, f32x4, f32x16, prelude::*};
 
 use super::cache::Ahead;
-use super::matrix::{LANES, Line, Matrix, MatrixMut, floats_mut, lines};
+use super::matrix::{LANES, Line, Matrix, MatrixMut, floats_mut, grown, lines, stride};
 use super::vectorised;
 
 /// Lines of weights that stay in L1 while every row visits them.
@@ -67,7 +67,14 @@ fn totals<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x4<S> {
 
 /// The transpose of `matrix`, padded with zeros.
 pub fn transposed<'a>(level: Level, matrix: Matrix, buffer: &'a mut Vec<Line>) -> Matrix<'a> {
-    let out = MatrixMut::within(buffer, matrix.width(), matrix.rows()).into_view();
+    let stride = stride(matrix.rows());
+    let out = MatrixMut::new(
+        grown(buffer, matrix.width() * stride),
+        matrix.width(),
+        matrix.rows(),
+        stride,
+    )
+    .into_view();
     let (to, to_stride) = (out.as_ptr().cast_mut(), out.stride());
     vectorised!(level, simd => for i in 0..lines(matrix.rows()) {
         let rows = LANES.min(matrix.rows() - i * LANES);

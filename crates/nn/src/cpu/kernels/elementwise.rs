@@ -55,6 +55,13 @@ fn flushed<S: Simd>(simd: S, moment: f32x16<S>) -> f32x16<S> {
     moment.abs().simd_lt(NEGLIGIBLE).select(f32x16::splat(simd, 0.0), moment)
 }
 
+/// `1 / x` by an estimate and a step of Newton's method, which leaves the divider to the square root.
+#[inline(always)]
+fn reciprocal<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    let guess = x.approximate_recip();
+    guess.mul_add((-x).mul_add(guess, 1.0), guess)
+}
+
 /// Moves a running mean towards `value`.
 #[inline(always)]
 fn track<S: Simd>(
@@ -100,7 +107,7 @@ pub fn descend(
                 let direction = if step.centred {
                     g / ((v - m * m).max(0.0) + epsilon).sqrt()
                 } else if step.adaptive {
-                    m / v.sqrt().mul_add(step.root_scale, epsilon)
+                    m * reciprocal(v.sqrt().mul_add(step.root_scale, epsilon))
                 } else {
                     m
                 };

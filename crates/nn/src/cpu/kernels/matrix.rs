@@ -34,6 +34,11 @@ pub const fn lines(floats: usize) -> usize {
     floats.div_ceil(LANES)
 }
 
+/// The lines in a row of weights. Long rows get an odd count, so that a panel can fill the cache.
+pub const fn stride(floats: usize) -> usize {
+    if lines(floats) > 8 { lines(floats) | 1 } else { lines(floats) }
+}
+
 #[inline(always)]
 pub fn floats(lines: &[Line]) -> &[f32] {
     bytemuck::cast_slice(lines)

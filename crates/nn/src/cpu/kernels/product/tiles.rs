@@ -29,8 +29,11 @@ impl Block {
             line += unsafe {
                 match (self.lines - line).min(register_lines::<A::S>() / 2) {
                     8.. => self.sparse_panel::<A, 8>(by, line, masks, ahead),
+                    7 => self.sparse_panel::<A, 7>(by, line, masks, ahead),
+                    6 => self.sparse_panel::<A, 6>(by, line, masks, ahead),
                     4.. => self.sparse_panel::<A, 4>(by, line, masks, ahead),
-                    2.. => self.sparse_panel::<A, 2>(by, line, masks, ahead),
+                    3 => self.sparse_panel::<A, 3>(by, line, masks, ahead),
+                    2 => self.sparse_panel::<A, 2>(by, line, masks, ahead),
                     _ => self.sparse_panel::<A, 1>(by, line, masks, ahead),
                 }
             };
@@ -54,7 +57,7 @@ impl Block {
         by.apart(
             #[inline(always)]
             move || unsafe {
-                let pairs = if L * LANES < 8 * <A::S as Simd>::f32s::LEN {
+                let pairs = if L * LANES < 6 * <A::S as Simd>::f32s::LEN {
                     masks.as_chunks().0
                 } else {
                     &[]
