@@ -115,6 +115,17 @@ def million_states() -> Row:
     return Row("A table of a million states", "steps/s", speeds[0], "a NumPy loop", speeds[1])
 
 
+def labels() -> Row:
+    def speed(count: int) -> float:
+        env = Canned(spaces.Discrete(count), 4)
+        return rate(30_000, swiftq.Agent(env, model="network", seed=0, threads=1).learn)
+
+    many, few = np.median([[speed(100_000), speed(1000)] for _ in range(3)], axis=0)
+    return Row(
+        "The default network on `Discrete(100_000)`", "steps/s", many, "`Discrete(1000)`", few
+    )
+
+
 def gymnasium_loops() -> Iterator[Row]:
     env = gym.make("CartPole-v1")
     agent = swiftq.Agent.from_spaces(env.observation_space, env.action_space, **options(SMALL, 1))
@@ -168,7 +179,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         groups = ingredients(), observations(), gymnasium_loops(), checkpoints(Path(folder))
-        for group in (*groups, [million_states()]):
+        for group in (*groups, [labels(), million_states()]):
             for row in group:
                 print(row, flush=True)
 

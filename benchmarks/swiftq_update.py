@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--batch", type=harness.positive_int, help="default: the workload's")
     parser.add_argument("--frames", type=Path, help="for atari: raw frames, in place of noise")
     parser.add_argument("--f32", action="store_true", help="never multiply in bfloat16")
-    parser.add_argument("--seconds", type=float, default=harness.MEASURE_SECONDS)
+    parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--avx2", action="store_true", help="build without AVX-512")
     parser.add_argument("--program", type=Path, help="time_update, if it is built already")

@@ -54,7 +54,7 @@ def time_update(name: str, learner: Learner, graph: bool, threads: int) -> None:
         torch.cuda.synchronize()
 
     steps()
-    calls, seconds = harness.time_repeatedly(steps)
+    calls, seconds = harness.time_repeatedly(steps, 5)
     harness.report(
         peer="torch-graph" if graph else "torch-eager",
         workload=name,

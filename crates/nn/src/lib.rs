@@ -34,26 +34,27 @@
 //!
 //! # Design
 //!
-//! **Layout.** Activations have a row per sample and weights a row per input, both padded to whole
-//! cache lines. Biases and LayerNorm's parameters are further rows of the weights, and the output
-//! groups are blocks of one layer. `plan` converts to and from the canonical buffer.
+//! **Lowering.** `cpu::lowering` turns a graph into a program: a list of ops over one matrix, the
+//! *tape*, which has a row for each sample and columns for each value and its gradient. Weights have
+//! a row for each input, and all rows are padded to whole cache lines. Biases and LayerNorm's
+//! parameters are further rows of the weights. `cpu::layout` converts to and from the flat buffer.
 //!
-//! **One product.** `kernels::product` broadcasts elements of one matrix against rows of another,
+//! **One product.** `cpu::kernels::product` broadcasts elements of one matrix against rows of another,
 //! in register tiles, with no packing. It is written once over `fearless_simd`, and runs as
 //! AVX-512, AVX2, SSE or NEON. About half of a ReLU's outputs are zero, so it marks the nonzeros
 //! of each 64 by 64 block and, if that is cheaper, visits only those. Either way each result is the
-//! same chain of multiply-adds. Going back through a wide layer, `kernels::dots` computes only the
-//! gradients that ReLU will let through.
+//! same chain of multiply-adds. In [bfloat16](Precision), two terms take the place of one float, and
+//! the same blocks go to the same tiles, or to Intel's matrix unit where there is one.
 //!
-//! **Convolutions** are dense layers with a row per patch, gathered a block at a time, and pixels
-//! stay bytes until then. `patches` numbers the distinct patches in a chunk of images, layer by
-//! layer, so that a blank or still part of a screen is computed once, forward and backward.
+//! **Convolutions** are dense layers with a row per patch, gathered a block at a time.
+//! `cpu::ops::patches` numbers the distinct patches in a chunk of images, layer by layer, so that a
+//! blank or still part of a screen is computed once, forward and backward.
 //!
-//! **Threads.** Each learner has its own `team`, started when there is first enough work. Idle
+//! **Threads.** Each learner has its own pool, started when there is first enough work. Idle
 //! workers watch for a quarter of a millisecond and then sleep, and the caller takes any task that
-//! nobody has claimed, so a learner survives `fork`. `update` divides the work so that no sum's
-//! order depends on the threads, which leaves `pace` free to use whichever way of threading the
-//! clock favours, or none.
+//! nobody has claimed, so a learner survives `fork`. `cpu::division` shares out the work so that no
+//! sum's order depends on the threads, which leaves `cpu::tuner` free to use whichever way of
+//! threading the clock favours, or none.
 //!
 //! **Guarantees.** With the same build and instruction set, the same calls give the same bits at any
 //! count of threads. Nothing is allocated once the buffers have grown to fit the batch. The

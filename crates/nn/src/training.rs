@@ -40,7 +40,7 @@ pub enum Precision {
     F32,
     /// bfloat16 in every other layer, if the processor [has it](crate::has_bf16).
     Bf16,
-    /// The same, but only in layers large enough to gain by it.
+    /// The same, but only where the processor is faster in it and the layer large enough to gain.
     Auto,
 }
 

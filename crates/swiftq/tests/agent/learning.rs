@@ -168,7 +168,10 @@ fn noisy_layers_explore_by_themselves_and_learn() {
     let env =
         Scripted::new(|time, action, _| Step::new(f64::from(action as u32 == time % 2), false))
             .showing(Space::floats(&[1]), |time, obs| obs.values.push((time % 2) as f32));
-    assert_eq!(trained(env.cut_at(20), greedy, 5000).evaluate(1).unwrap().mean, 20.0);
+    assert_eq!(
+        trained(env.cut_at(20), &format!("{greedy} n_steps=1"), 5000).evaluate(1).unwrap().mean,
+        20.0
+    );
     assert!(trained("cartpole", "noisy=true", 30_000).evaluate(20).unwrap().mean >= 400.0);
 }
 

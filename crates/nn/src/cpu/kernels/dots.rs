@@ -1,4 +1,4 @@
-//! Two ways to multiply by the transpose of the weights, which the backward pass needs.
+//! Dot products of rows, and transposes, by which the backward pass reads the weights.
 #![expect(unsafe_code, reason = "bounds are checked once per product, not in its inner loop")]
 
 use fearless_simd::{Level, f32x4, f32x16, prelude::*};
