@@ -161,3 +161,27 @@ def test_onnxruntime_agrees_on_untidy_numbers(table, options, tmp_path):
     q_values, action = session.run(["q_values", "action"], inputs("obs", batch))
     np.testing.assert_allclose(q_values, policy.q_values(batch), rtol=1e-3, atol=0.01)
     np.testing.assert_array_equal(action, policy.predict(batch))
+
+
+class Clock(gymnasium.Env):
+    """Shows the time, and pays 100 for each of 300 steps, and 1 more for action 1."""
+
+    observation_space, action_space = spaces.Discrete(301), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return self.time, 100.0 + action, self.time == 300, False, {}
+
+
+def test_values_count_the_steps_left_on_an_embedded_clock(tmp_path):
+    agent = swiftq.Agent(Clock, seed=0, model="network").learn(10_000)
+    times = np.array([0, 200, 290])
+    values = agent.q_values(times)
+    np.testing.assert_allclose(values[:, 1], 101 * (1 - 0.99 ** (300 - times)) / 0.01, rtol=0.05)
+    agent.export_onnx(tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    np.testing.assert_allclose(session.run(["q_values"], {"obs": times})[0], values, rtol=1e-4)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytemuck::{Pod, Zeroable};
-use swiftq_nn::{OptimizerStep, Sweep, TableStep};
+use swiftq_nn::{EmbeddingStep, OptimizerStep, Sweep};
 use wgpu::Buffer;
 
 use crate::GpuError;
@@ -191,7 +191,7 @@ impl Call {
         }
     }
 
-    pub fn with_table(self, TableStep { sweep, step }: TableStep, quads: usize) -> Self {
+    pub fn with_table(self, EmbeddingStep { sweep, step }: EmbeddingStep, quads: usize) -> Self {
         let (table_rate, table_share, table_epsilon) =
             (step.rate, step.second_decay[1], step.epsilon);
         Self { table_rate, table_share, table_epsilon, ..self }.sweeping(sweep, quads)

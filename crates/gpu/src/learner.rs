@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use swiftq_nn::{Batch, Draw, Graph, Inputs, Loss, Op, Outputs, Part, Pixels, Training, noise};
+use swiftq_nn::{Batch, Draw, Graph, Inputs, LossFn, Op, Outputs, Part, Pixels, Training, noise};
 
 use crate::device::{Gpu, QUAD};
 use crate::kernel::{Call, Kernel, Pipelines, RowEnds, encode};
@@ -109,7 +109,7 @@ impl GpuLearner {
     /// finite. Otherwise it returns the norm of the *previous* update's gradient, or zero at first,
     /// which spares a wait. An update whose norm is not finite is counted, but changes neither
     /// weights nor moments.
-    pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Result<Option<f32>, GpuError> {
+    pub fn fit(&mut self, batch: Batch, rate: f32, loss: LossFn) -> Result<Option<f32>, GpuError> {
         let batches = [Some(batch.learned), batch.online, batch.target];
         batches.into_iter().flatten().try_for_each(|inputs| self.check_inputs(inputs))?;
         let [learned, online, target] =
@@ -236,7 +236,7 @@ impl GpuLearner {
     }
 
     /// Fills `padded_deltas`, unless `loss` abandons the update.
-    fn apply_loss(&mut self, rows: RowEnds, loss: Loss) -> bool {
+    fn apply_loss(&mut self, rows: RowEnds, loss: LossFn) -> bool {
         let (width, padded_width) = (self.layout.outputs.len(), 4 * self.layout.output_quads());
         let (online, target) = self.outputs.split_at(rows.online * width);
         let (learned, online) = online.split_at(rows.learned * width);

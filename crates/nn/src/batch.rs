@@ -37,4 +37,4 @@ pub struct Outputs<'a> {
 
 /// Writes the gradient of a loss with respect to [`Outputs::learned`] into a zeroed slice.
 /// Returning `false` abandons the update and leaves the learner as it was.
-pub type Loss<'a> = &'a mut dyn FnMut(Outputs<'_>, &mut [f32]) -> bool;
+pub type LossFn<'a> = &'a mut dyn FnMut(Outputs<'_>, &mut [f32]) -> bool;

@@ -70,12 +70,12 @@ mod tensors;
 mod training;
 
 pub use architecture::{Architecture, Embedding, Image};
-pub use batch::{Batch, Inputs, Loss, Outputs};
+pub use batch::{Batch, Inputs, LossFn, Outputs};
 pub use cpu::learner::{Learner, has_bf16};
 pub use cpu::network::{Network, Scratch};
 pub use graph::{Activation, Affine, Conv, Graph, Node, Op, Pixels, Shape, Style};
 pub use noise::{Draw, noise};
-pub use step::{OptimizerStep, Sweep, TableStep};
+pub use step::{EmbeddingStep, OptimizerStep, Sweep};
 pub use tensors::{Init, Layer, Tensor};
 pub use training::{Optimizer, Part, Precision, Training};
 

@@ -121,14 +121,14 @@ impl Sweep {
 /// A first moment would only spread a row's move over the next few updates. Without one, a row
 /// moves as far in all as the weights of a one-hot input would.
 #[derive(Clone, Debug, PartialEq)]
-pub struct TableStep {
+pub struct EmbeddingStep {
     /// The decay of the second moments.
     pub sweep: Sweep,
     /// The step.
     pub step: OptimizerStep,
 }
 
-impl TableStep {
+impl EmbeddingStep {
     pub(crate) fn decayed(&self, moment: f32) -> f32 {
         if moment * self.sweep.factor < NEGLIGIBLE { 0.0 } else { moment * self.sweep.factor }
     }
@@ -136,7 +136,7 @@ impl TableStep {
 
 impl Training {
     /// The step of a table of this many rows that follows `updates` earlier ones.
-    pub fn table_step(&self, rows: usize, rate: f32, updates: u64) -> TableStep {
+    pub fn table_step(&self, rows: usize, rate: f32, updates: u64) -> EmbeddingStep {
         let correction = (1.0 - ADAM_DECAYS[1].powf(updates as f64 + 1.0)).sqrt() as f32;
         let (decay, epsilon, scale) = match self.optimizer {
             Optimizer::Sgd => (1.0, 0.0, 1.0),
@@ -152,7 +152,7 @@ impl Training {
             adaptive: self.optimizer != Optimizer::Sgd,
             ..Optimizer::Sgd.step(rate * scale, updates)
         };
-        TableStep { sweep: Sweep::new(rows, updates, decay), step }
+        EmbeddingStep { sweep: Sweep::new(rows, updates, decay), step }
     }
 
     /// The rows of a table that a blend of `tau` moves after `updates` updates, and the share of

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use swiftq_nn::{
     Architecture, Batch, Conv, Graph, Image, Init, Inputs, Learner, Network, Optimizer, Part,
-    Pixels, Scratch, Training,
+    Pixels, Precision, Scratch, Training,
 };
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -58,8 +58,13 @@ fn learner(threads: usize) -> (Graph, Learner) {
     .graph();
     let parameters = graph.initialise(Init::LeCun, &mut Xoshiro256PlusPlus::seed_from_u64(0));
     let optimizer = Optimizer::Adam { epsilon: 1e-8 };
-    let training =
-        Training { max_grad_norm: Some(1.0), target: true, threads, ..Training::new(optimizer) };
+    let training = Training {
+        max_grad_norm: Some(1.0),
+        target: true,
+        precision: Precision::Auto,
+        threads,
+        ..Training::new(optimizer)
+    };
     let learner = Learner::new(&graph, training, &parameters);
     (graph, learner)
 }

@@ -1,5 +1,5 @@
 // Clips the gradient and takes the step that swiftq_nn::OptimizerStep describes, or
-// TableStep for the table.
+// EmbeddingStep for the table.
 
 @compute @workgroup_size(THREADS)
 fn main(id: Thread) {

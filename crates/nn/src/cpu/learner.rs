@@ -16,7 +16,7 @@ use super::pool::ThreadPool;
 use super::program::Program;
 use super::tuner::{ThreadTuner, Threading};
 use super::update::{Update, Workspace};
-use crate::{Batch, Draw, Graph, Inputs, Loss, Part, Training, noise};
+use crate::{Batch, Draw, Graph, Inputs, LossFn, Part, Training, noise};
 
 /// The multiply-adds that make another thread worth its cost.
 const WORK_PER_THREAD: usize = 1_500_000;
@@ -136,7 +136,7 @@ impl Learner {
     ///
     /// # Panics
     /// If a slice has the wrong length for its rows, or there are target rows and no target.
-    pub fn fit(&mut self, batch: Batch, rate: f32, loss: Loss) -> Option<f32> {
+    pub fn fit(&mut self, batch: Batch, rate: f32, loss: LossFn) -> Option<f32> {
         let passes =
             [batch.learned, batch.online.unwrap_or_default(), batch.target.unwrap_or_default()];
         passes.iter().for_each(|&inputs| self.program.check(inputs));

@@ -9,11 +9,11 @@ use super::kernels::elementwise::{add, descend};
 use super::kernels::matrix::{Line, Matrix, grown};
 use super::layout::{Piece, take};
 use super::ops::Room;
-use super::ops::embed::TableGradient;
+use super::ops::embed::EmbeddingGradient;
 use super::pool::ThreadPool;
 use super::program::{Chunk, Program};
 use super::stage::Weights;
-use crate::{Inputs, Loss, OptimizerStep, Outputs, TableStep};
+use crate::{EmbeddingStep, Inputs, LossFn, OptimizerStep, Outputs};
 
 /// The memory of an update, kept for the next one.
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct Workspace {
     /// One for each task that has no chunk.
     rooms: Vec<Room>,
     gradient: Vec<Line>,
-    table_gradient: TableGradient,
+    table_gradient: EmbeddingGradient,
     /// The gradient's sum of squares in each piece.
     squares: Vec<f32>,
 }
@@ -142,7 +142,7 @@ impl Update<'_> {
     }
 
     /// Asks `loss` for the gradient of the outputs, and says whether it gave a finite one.
-    pub fn apply(&mut self, loss: Loss) -> bool {
+    pub fn apply(&mut self, loss: LossFn) -> bool {
         let Workspace { outputs: [learned, online, target], output_gradient, .. } = self.space;
         output_gradient.clear();
         output_gradient.resize(learned.len(), 0.0);
@@ -294,7 +294,7 @@ impl Update<'_> {
     /// The same for the table, given whole buffers of weights and second moments.
     pub fn descend_table(
         &mut self,
-        step: impl FnOnce() -> TableStep,
+        step: impl FnOnce() -> EmbeddingStep,
         clip: f32,
         buffers: [&mut [Line]; 2],
     ) {

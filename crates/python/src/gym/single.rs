@@ -6,7 +6,7 @@ use pyo3::types::IntoPyDict;
 use swiftq::env::{Frame, LaneStep, Lanes, Statistics};
 use swiftq::{Observation, Step};
 
-use super::{Opened, attach, first_seed, optional, unpack};
+use super::opened::{Opened, attach, first_seed, optional, unpack};
 use crate::convert::{Actions, flag, scalar};
 use crate::error::Result;
 

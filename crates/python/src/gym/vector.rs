@@ -8,7 +8,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 use swiftq::env::{Frame, LaneStep, Lanes, Statistics};
 use swiftq::{Observation, Step};
 
-use super::{Opened, attach, first_seed, optional, unpack};
+use super::opened::{Opened, attach, first_seed, optional, unpack};
 use crate::convert::{array, describe, flag, same_shape, scalar};
 use crate::error::{Failure, Result, refuse};
 

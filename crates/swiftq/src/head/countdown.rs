@@ -14,6 +14,8 @@ pub(crate) struct Countdown {
     /// `k` is the bias plus each float input times its weight, or plus the weight of a table's state.
     pub(crate) bias: f32,
     pub(crate) weights: Vec<f32>,
+    /// It also has one of these for each embedded number: that of the number's row.
+    pub(crate) labels: Vec<f32>,
     pub(crate) table: bool,
     seen: u64,
 }
@@ -24,46 +26,59 @@ pub(crate) fn annuity(gamma: f32, steps: f32) -> f32 {
 }
 
 impl Countdown {
-    pub(crate) fn new(constant: f32, gamma: f32, length: u64, inputs: usize, table: bool) -> Self {
-        let (bias, weights) = ((length + 1) as f32 / 2.0, vec![0.0; inputs]);
-        Self { constant, gamma, length, bias, weights, table, seen: 0 }
+    /// For a Q-function with this many float inputs, or states, and rows of an embedding.
+    pub(crate) fn new(
+        constant: f32,
+        gamma: f32,
+        length: u64,
+        sizes: [usize; 2],
+        table: bool,
+    ) -> Self {
+        let (bias, [weights, labels]) =
+            ((length + 1) as f32 / 2.0, sizes.map(|len| vec![0.0; len]));
+        Self { constant, gamma, length, bias, weights, labels, table, seen: 0 }
     }
 
-    fn steps_left(&self, row: &[f32]) -> f32 {
+    fn steps_left(&self, row: &[f32], codes: &[u32]) -> f32 {
         let product = || row.iter().zip(&self.weights).map(|(x, weight)| x * weight).sum();
-        self.bias + if self.table { self.weights[row[0] as usize] } else { product() }
+        let labels: f32 = codes.iter().map(|&code| self.labels[code as usize]).sum();
+        self.bias + labels + if self.table { self.weights[row[0] as usize] } else { product() }
     }
 
     /// The constant's part of the values of this row of inputs.
-    pub(crate) fn worth(&self, row: &[f32]) -> f32 {
-        self.constant * annuity(self.gamma, self.steps_left(row).min(self.length as f32).max(1.0))
+    pub(crate) fn worth(&self, row: &[f32], codes: &[u32]) -> f32 {
+        let left = self.steps_left(row, codes).min(self.length as f32).max(1.0);
+        self.constant * annuity(self.gamma, left)
     }
 
     /// A step of normalised least mean squares, towards `left` steps for this row.
-    pub(crate) fn learn(&mut self, row: &[f32], left: u64) {
+    pub(crate) fn learn(&mut self, row: &[f32], codes: &[u32], left: u64) {
         self.seen = self.seen.saturating_add(1);
-        let rate = (100.0 * self.weights.len() as f32 / self.seen as f32).min(1.0);
-        let change = rate * (left as f32 - self.steps_left(row));
+        let count = self.weights.len() + self.labels.len();
+        let rate = (100.0 * count as f32 / self.seen as f32).min(1.0);
+        let change = rate * (left as f32 - self.steps_left(row, codes));
         if self.table {
             return self.weights[row[0] as usize] += change;
         }
-        let change = change / (1.0 + row.iter().map(|x| x * x).sum::<f32>());
+        let change = change / ((1 + codes.len()) as f32 + row.iter().map(|x| x * x).sum::<f32>());
         self.bias += change;
         self.weights.iter_mut().zip(row).for_each(|(weight, x)| *weight += change * x);
+        codes.iter().for_each(|&code| self.labels[code as usize] += change);
     }
 
-    /// Whether one read from a file fits a Q-function with this many inputs, or states.
-    pub(crate) fn is_sound(&self, inputs: usize, table: bool) -> bool {
-        (self.weights.len(), self.table) == (inputs, table) && (0.0..=1.0).contains(&self.gamma)
+    /// Whether one read from a file fits a Q-function of these sizes.
+    pub(crate) fn is_sound(&self, sizes: [usize; 2], table: bool) -> bool {
+        ([self.weights.len(), self.labels.len()], self.table) == (sizes, table)
+            && (0.0..=1.0).contains(&self.gamma)
     }
 }
 
 #[test]
 fn it_finds_a_clock_among_other_inputs() {
-    let mut countdown = Countdown::new(8.0, 0.5, 4, 2, false);
+    let mut countdown = Countdown::new(8.0, 0.5, 4, [2, 0], false);
     for step in 0..1000u64 {
-        countdown.learn(&[(step % 3) as f32, (step % 4) as f32 - 1.5], 4 - step % 4);
+        countdown.learn(&[(step % 3) as f32, (step % 4) as f32 - 1.5], &[], 4 - step % 4);
     }
     // Three steps are left: 8 + 4 + 2.
-    assert!((countdown.worth(&[2.0, -0.5]) - 14.0).abs() < 1e-3);
+    assert!((countdown.worth(&[2.0, -0.5], &[]) - 14.0).abs() < 1e-3);
 }

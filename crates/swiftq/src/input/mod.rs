@@ -182,6 +182,11 @@ impl Encoder {
         (self.embedding.codes > 0).then_some(self.embedding)
     }
 
+    /// A network's float inputs, and the rows of its embedding.
+    pub(crate) fn input_counts(&self) -> [usize; 2] {
+        [self.row.0, self.embedding.rows]
+    }
+
     /// The network's plain inputs.
     pub(crate) fn features(&self) -> usize {
         let plain = self

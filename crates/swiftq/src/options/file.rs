@@ -7,7 +7,7 @@ use toml::{Spanned, Value};
 use toml_parser::lexer::{Token, TokenKind};
 
 use super::situation::Situation;
-use super::{Options, SCHEMA, Settings, canonical, foreign};
+use super::{Model, Options, Precision, SCHEMA, Settings, canonical, foreign};
 use crate::env::EnvSpec;
 use crate::error::refuse;
 use crate::{Error, Result, file_io};
@@ -139,6 +139,12 @@ impl Settings {
         let options = Options::parse(text)?;
         let mut settings = Self::neutral();
         options.apply(&mut settings)?;
+        // Format 1 has no `precision`, and trained in f32.
+        if settings.model == Model::Network
+            && options.given().all(|(option, _)| option.name != "precision")
+        {
+            settings.precision = Precision::F32;
+        }
         settings.preset = options.preset.filter(|name| name != "default");
         Ok(settings)
     }

@@ -143,12 +143,11 @@ impl Plan {
             && matches!(self.experience, Sampling::Replay { .. })
     }
 
-    /// The float inputs of a network, or the states of a table.
-    pub(crate) fn inputs(&self) -> usize {
-        if let Approximator::Table { states, .. } = self.model {
-            states
-        } else {
-            self.encoder.row.0
+    /// The float inputs of a network, or the states of a table, and the rows of any embedding.
+    pub(crate) fn inputs(&self) -> [usize; 2] {
+        match self.model {
+            Approximator::Table { states, .. } => [states, 0],
+            Approximator::Network { .. } => self.encoder.input_counts(),
         }
     }
 

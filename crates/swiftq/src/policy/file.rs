@@ -212,8 +212,11 @@ fn check(description: &Description) -> Result<Encoder> {
     };
     let encoder = Encoder::for_env(env, encoding, description.observation_mask)?;
     head.check()?;
-    let inputs =
-        if encoder.table { env.observation_space.count().unwrap_or(0) } else { encoder.row.0 };
+    let inputs = if encoder.table {
+        [env.observation_space.count().unwrap_or(0), 0]
+    } else {
+        encoder.input_counts()
+    };
     let fits = head.actions == env.action_space.actions()?
         && description.countdown.as_ref().is_none_or(|line| line.is_sound(inputs, encoder.table))
         && match architecture {

@@ -93,10 +93,11 @@ struct PolicyScratch {
 thread_local!(static SCRATCH: RefCell<PolicyScratch> = RefCell::default());
 thread_local!(static MASK: Cell<Vec<bool>> = Cell::default());
 
-/// One row of a batch: its newest frame, its float inputs, and the head's values.
+/// One row of a batch: its newest frame, its float inputs, its rows of any embedding, and the head's values.
 struct Answer<'a> {
     frame: Obs<'a>,
     inputs: &'a [f32],
+    codes: &'a [u32],
     values: &'a [f32],
 }
 
@@ -192,14 +193,19 @@ impl Policy {
                 out.len()
             );
         }
-        self.for_each_row(obs.into(), out.len() / count, |row, Answer { inputs, values, .. }| {
-            let level = value_level + countdown.as_ref().map_or(0.0, |line| line.worth(inputs));
-            out[row * count..]
-                .iter_mut()
-                .zip(values)
-                .for_each(|(out, value)| *out = level + value * value_unit);
-            Ok(())
-        })
+        self.for_each_row(
+            obs.into(),
+            out.len() / count,
+            |row, Answer { inputs, codes, values, .. }| {
+                let level =
+                    value_level + countdown.as_ref().map_or(0.0, |line| line.worth(inputs, codes));
+                out[row * count..]
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(out, value)| *out = level + value * value_unit);
+                Ok(())
+            },
+        )
     }
 
     #[inline]
@@ -249,8 +255,10 @@ impl Policy {
                         bytes: &raw.bytes[(row + 1) * bytes - encoder.frame.1..],
                         mask: &[],
                     };
+                    let count = inputs.codes.len() / inputs.rows;
+                    let codes = &inputs.codes[row * count..][..count];
                     let inputs = &inputs.floats[row * width..][..width];
-                    visit(start + row, Answer { frame, inputs, values: answer })?;
+                    visit(start + row, Answer { frame, inputs, codes, values: answer })?;
                 }
             }
             Ok(())

@@ -1,7 +1,7 @@
 //! A network on a graphics card.
 
 use swiftq_gpu::{Adapter, GpuLearner};
-use swiftq_nn::{Batch, Graph, Inputs, Loss, Part, Training};
+use swiftq_nn::{Batch, Graph, Inputs, LossFn, Part, Training};
 
 use super::QFunction;
 use crate::{Error, Result};
@@ -40,7 +40,7 @@ impl QFunction for GpuNetwork {
         self.learner.predict(inputs, draw, out).map_err(failed)
     }
 
-    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: Loss<'_>) -> Result<Option<f32>> {
+    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: LossFn<'_>) -> Result<Option<f32>> {
         // The norm arrives one update late. The device has skipped any step whose norm overflowed.
         Ok(self.learner.fit(batch, rate, loss).map_err(failed)?.filter(|norm| norm.is_finite()))
     }

@@ -5,7 +5,7 @@ mod gpu;
 mod network;
 mod table;
 
-use swiftq_nn::{Batch, Inputs, Learner, Loss, Part};
+use swiftq_nn::{Batch, Inputs, Learner, LossFn, Part};
 pub(crate) use table::look_up;
 
 use crate::Result;
@@ -20,7 +20,7 @@ pub(crate) trait QFunction: Send {
 
     /// Runs the forward passes, asks `loss` for its gradient and takes one step. Gives the
     /// gradient's norm, or `None`, having changed nothing, if the values have diverged.
-    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: Loss<'_>) -> Result<Option<f32>>;
+    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: LossFn<'_>) -> Result<Option<f32>>;
 
     /// `w' = tau * w + (1 - tau) * w'`.
     fn blend_target(&mut self, tau: f32) -> Result<()>;

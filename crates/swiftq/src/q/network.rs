@@ -1,6 +1,6 @@
 //! A network on the processor.
 
-use swiftq_nn::{Batch, Inputs, Learner, Loss, Part, Training};
+use swiftq_nn::{Batch, Inputs, Learner, LossFn, Part, Training};
 
 use super::QFunction;
 use crate::Result;
@@ -16,7 +16,7 @@ impl QFunction for CpuNetwork {
         Ok(())
     }
 
-    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: Loss<'_>) -> Result<Option<f32>> {
+    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: LossFn<'_>) -> Result<Option<f32>> {
         Ok(self.learner.fit(batch, rate, loss))
     }
 

@@ -2,7 +2,7 @@
 //! `Q(s,a) += α (y - Q(s,a))`.
 
 use rand::{Rng as _, SeedableRng};
-use swiftq_nn::{Batch, Inputs, Loss, Outputs, Part};
+use swiftq_nn::{Batch, Inputs, LossFn, Outputs, Part};
 
 use super::QFunction;
 use crate::{Result, Rng};
@@ -46,7 +46,7 @@ impl QFunction for QTable {
         Ok(())
     }
 
-    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: Loss<'_>) -> Result<Option<f32>> {
+    fn fit(&mut self, batch: Batch<'_>, rate: f32, loss: LossFn<'_>) -> Result<Option<f32>> {
         let last = self.tables.len() - 1;
         let coin = || {
             (Rng::seed_from_u64(self.coin_seed.wrapping_add(self.fits)).next_u64() >> 63) as usize

@@ -125,10 +125,14 @@ impl Estimator {
         if let Some(whole) = rewards.fixed_length() {
             let (scaling, table) =
                 (survey.as_ref().map(|survey| &survey.scaling), plan.encoder.table);
-            let row = plan.encoder.encode(stacked, 1, scaling, &mut self.rows[0]).floats;
+            let row = plan.encoder.encode(stacked, 1, scaling, &mut self.rows[0]);
             let new =
                 || Countdown::new(rewards.constant(), plan.gamma, whole, plan.inputs(), table);
-            countdown.get_or_insert_with(new).learn(row, (whole + 1).saturating_sub(length));
+            countdown.get_or_insert_with(new).learn(
+                row.floats,
+                row.codes,
+                (whole + 1).saturating_sub(length),
+            );
         }
         let Some(survey) = survey else { return };
         let row = plan.encoder.unscaled(stacked, &mut self.rows[0]);

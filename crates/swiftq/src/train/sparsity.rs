@@ -15,6 +15,7 @@ use crate::options::plan::Approximator;
 
 /// The updates between pulls.
 const INTERVAL: u64 = 32;
+const ROWS_PER_INTERVAL: u64 = 8192;
 /// The pull is off up to the first count of continuous features, and whole from the second.
 const FEATURES: [usize; 2] = [16, 48];
 /// The pull grows while the newest transitions' errors are this many times the others'.
@@ -90,9 +91,14 @@ impl Trainer {
         sparsity.share = (sparsity.share + if grows { 1.0 } else { -1.0 } / RAMP).clamp(0.0, 1.0);
 
         let crowding = (inputs.len() - FEATURES[0]) as f32 / (FEATURES[1] - FEATURES[0]) as f32;
-        let moved = INTERVAL as f32 * self.state.clock.learning_rate(&self.plan.schedule) as f32;
+        // A pull copies every weight, so beside a large embedding the pulls are fewer and stronger.
+        let rows = self.plan.encoder.input_counts()[1] as u64;
+        let interval = INTERVAL * (1 + rows / ROWS_PER_INTERVAL);
+        let is_due = self.state.clock.updates.is_multiple_of(interval);
+        let moved = interval as f32 * self.state.clock.learning_rate(&self.plan.schedule) as f32;
         let pull = self.plan.feature_decay * sparsity.share * crowding.min(1.0) * moved;
-        let (Approximator::Network { graph, .. }, true) = (&self.plan.model, pull > 0.0) else {
+        let (Approximator::Network { graph, .. }, true) = (&self.plan.model, is_due && pull > 0.0)
+        else {
             return Ok(());
         };
         let Some(first) = graph.layers().find(|layer| layer.weight.shape.len() == 2) else {

@@ -221,7 +221,8 @@ impl Block {
         sparse < self.rows * self.depth * vectors
     }
 
-    /// Sets bit `k` of `masks[i]` where `left[i, k]` is not zero. This reads whole lines.
+    /// Sets bit `k` of `masks[i]` where `left[i, k]` is not zero. This reads whole lines, and
+    /// compares bits, because a pair in bfloat16 can look like a float that is flushed to zero.
     ///
     /// # Safety
     /// The block is valid, and has at most [`BLOCK`] rows and terms.
@@ -234,8 +235,9 @@ impl Block {
             for (i, mask) in masks[..self.rows].iter_mut().enumerate() {
                 let mut bits = 0;
                 for k in 0..lines(self.depth).min(BLOCK / LANES) {
-                    let values = line(i * self.left_stride + k * LANES).load(simd);
-                    bits |= values.simd_ne(0.0).to_bitmask() << (k * LANES);
+                    let values: u32x16<S> =
+                        line(i * self.left_stride + k * LANES).load(simd).bitcast();
+                    bits |= values.simd_ne(0).to_bitmask() << (k * LANES);
                 }
                 *mask = bits & valid;
             }
@@ -245,8 +247,9 @@ impl Block {
             for half in [0, 32] {
                 let (mut bits, mut bit) = (u32x16::splat(simd, 0), u32x16::splat(simd, 1));
                 for k in half..self.depth.min(half + 32) {
-                    let values = line(k * self.left_step + i * LANES).load(simd);
-                    bits = values.simd_ne(0.0).select(bits | bit, bits);
+                    let values: u32x16<S> =
+                        line(k * self.left_step + i * LANES).load(simd).bitcast();
+                    bits = values.simd_ne(0).select(bits | bit, bits);
                     bit += bit;
                 }
                 for (mask, bits) in masks.iter_mut().zip(bits.to_array()) {

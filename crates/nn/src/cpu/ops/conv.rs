@@ -142,6 +142,10 @@ impl Convolution {
         self.find_patches(level, inputs, traces);
         let (stage, widths) = (&self.stage, self.stage.widths());
         let (Trace { patches, buffers, rounded, .. }, source) = self.with_source(traces);
+        if let Some(source) = source.as_ref().filter(|_| stage.bf16.is_some()) {
+            // Room for the worst case, as in `matrix`.
+            MatrixMut::within(rounded, source.patches.numbers.len(), source.width / 2);
+        }
         let source = source.map(|source| source.outputs(false).1);
         let source = source.as_ref().map(|[out, _]| out.view());
         let rounded = stage.rounding(weights).map(|bf16| {

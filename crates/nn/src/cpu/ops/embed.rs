@@ -5,7 +5,7 @@ use fearless_simd::Level;
 use super::Columns;
 use crate::cpu::kernels::elementwise::{descend, sum_of_squares};
 use crate::cpu::kernels::matrix::{LANES, Line, Matrix, MatrixMut, floats, floats_mut, lines};
-use crate::step::TableStep;
+use crate::step::EmbeddingStep;
 
 /// An embedding, on its way into a concatenation on the tape.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub struct Lookup {
 
 /// The gradient of the rows of the table that a batch has used.
 #[derive(Default)]
-pub struct TableGradient {
+pub struct EmbeddingGradient {
     /// Each code of the batch with its place there, in order of the codes.
     uses: Vec<(u32, usize)>,
     /// A row for each different code.
@@ -46,9 +46,9 @@ impl Lookup {
         level: Level,
         codes: &[u32],
         tape: Matrix,
-        out: &mut TableGradient,
+        out: &mut EmbeddingGradient,
     ) -> f32 {
-        let (TableGradient { uses, sums }, stride) = (out, lines(self.width));
+        let (EmbeddingGradient { uses, sums }, stride) = (out, lines(self.width));
         uses.clear();
         uses.extend(codes.iter().copied().zip(0..));
         uses.sort_unstable();
@@ -74,9 +74,9 @@ impl Lookup {
     pub fn descend(
         &self,
         level: Level,
-        step: TableStep,
+        step: EmbeddingStep,
         clip: f32,
-        gradient: &TableGradient,
+        gradient: &EmbeddingGradient,
         [table, second]: [&mut [Line]; 2],
     ) {
         let stride = lines(self.width);

@@ -17,7 +17,7 @@ pub(crate) const BAND: Bootstrap = Bootstrap { resamples: 1000, seed: 0 };
 
 pub(super) type Measure = fn(&Metrics) -> Option<f64>;
 type TimeAxis = (&'static str, fn(&Metrics) -> f64);
-type Curve = Vec<(f64, f64)>;
+type Polyline = Vec<(f64, f64)>;
 
 const STEPS: TimeAxis = ("steps", |row| row.steps as f64);
 const SECONDS: TimeAxis = ("seconds of learning", |row| row.seconds);
@@ -128,9 +128,9 @@ fn series(groups: &[RunGroup], clock: TimeAxis, measure: Measure, smoothed: bool
     series
 }
 
-fn line(rows: &[Metrics], (_, clock): TimeAxis, measure: Measure) -> Curve {
+fn line(rows: &[Metrics], (_, clock): TimeAxis, measure: Measure) -> Polyline {
     let points = rows.iter().filter_map(|row| Some((clock(row), measure(row)?)));
-    let points: Curve = points.filter(|(x, y)| x.is_finite() && y.is_finite()).collect();
+    let points: Polyline = points.filter(|(x, y)| x.is_finite() && y.is_finite()).collect();
     points.chunks(points.len().div_ceil(MOST_POINTS).max(1)).map(centre).collect()
 }
 
@@ -140,7 +140,7 @@ fn centre(points: &[(f64, f64)]) -> (f64, f64) {
 }
 
 /// The window narrows towards the ends, so that it stays centred and a trend is not shifted.
-fn smooth(line: &[(f64, f64)]) -> Curve {
+fn smooth(line: &[(f64, f64)]) -> Polyline {
     let widest = (line.len() as f64 * SMOOTHING).round() as usize;
     let smoothed = |at: usize| {
         let reach = widest.min(at).min(line.len() - 1 - at);
@@ -151,7 +151,7 @@ fn smooth(line: &[(f64, f64)]) -> Curve {
 
 /// The mean of `lines` with its interval, over the stretch that all of them cover. Lines that share
 /// no stretch, as a single row from each run does in seconds, give the mean of their last points.
-fn band(lines: &[Curve]) -> Vec<(f64, stats::Estimate)> {
+fn band(lines: &[Polyline]) -> Vec<(f64, stats::Estimate)> {
     let start = lines.iter().map(|line| line[0].0).fold(f64::MIN, f64::max);
     let (ends, lasts): (Vec<_>, Vec<_>) = lines.iter().map(|line| line[line.len() - 1]).unzip();
     let end = ends.iter().copied().fold(f64::MAX, f64::min);
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn smoothing_keeps_a_trend_and_spreads_a_spike() {
-        let line: Curve =
+        let line: Polyline =
             (0..100).map(|x| (x.into(), f64::from(if x == 50 { 60 } else { x }))).collect();
         for (x, y) in smooth(&line) {
             let spike = if (48.0..=52.0).contains(&x) { 2.0 } else { 0.0 };

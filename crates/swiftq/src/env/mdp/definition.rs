@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Mdp;
 use super::dynamics::{Dynamics, Successor};
+use super::process::Mdp;
 use crate::error::refuse;
 use crate::{Error, Result, Space};
 

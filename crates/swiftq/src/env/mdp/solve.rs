@@ -1,7 +1,8 @@
 //! Value iteration, and the exact worth of a policy.
 
 use super::choices::Choices;
-use super::{Mdp, endless};
+use super::endless;
+use super::process::Mdp;
 use crate::Result;
 use crate::error::refuse;
 

@@ -53,6 +53,14 @@ impl Policy {
     }
 }
 
+/// The names of what a Q-function reads.
+struct Encoded {
+    /// Each run of float inputs with its place in a row, or else a table's state.
+    floats: Vec<(usize, String)>,
+    /// Each run of rows of the embedding.
+    codes: Vec<String>,
+}
+
 struct Export<'a> {
     policy: &'a Frozen,
     graph: OnnxGraph,
@@ -92,7 +100,7 @@ impl Export<'_> {
     }
 
     /// Gives the number of each state, and its values.
-    fn table(&mut self, leaves: &[String]) -> (Vec<(usize, String)>, String) {
+    fn table(&mut self, leaves: &[String]) -> (Encoded, String) {
         let (g, description) = (&mut self.graph, &self.policy.description);
         let digits = description.env.observation_space.digits().unwrap_or_default();
         let (mut places, mut states) = (vec![0.0; digits.len()], 1);
@@ -109,7 +117,7 @@ impl Export<'_> {
         let state = g.op_with("Cast", &[&state], [int("to", INT64.into())]);
         let table = g.floats(&[states, description.head.actions], &self.policy.parameters);
         let values = g.op("Gather", &[&table, &state]);
-        (vec![(0, state)], values)
+        (Encoded { floats: vec![(0, state)], codes: Vec::new() }, values)
     }
 
     /// One part's share of a network's row of input.
@@ -164,12 +172,8 @@ impl Export<'_> {
         }
     }
 
-    /// Gives each run of float inputs with its place in a row, and the values.
-    fn network(
-        &mut self,
-        graph: &swiftq_nn::Graph,
-        leaves: &[String],
-    ) -> (Vec<(usize, String)>, String) {
+    /// Gives the network's inputs, and the values.
+    fn network(&mut self, graph: &swiftq_nn::Graph, leaves: &[String]) -> (Encoded, String) {
         let (mut floats, mut bytes, mut codes) = (Vec::new(), Vec::new(), Vec::new());
         for (part, raw) in self.policy.encoder.parts.iter().zip(leaves) {
             let run = self.encode(part, raw);
@@ -182,7 +186,7 @@ impl Export<'_> {
         floats.sort();
         let lowering = OnnxLowering { onnx: &mut self.graph, parameters: &self.policy.parameters };
         let groups = lowering.lower(graph, &floats, &bytes, &codes);
-        (floats, self.head(&groups))
+        (Encoded { floats, codes }, self.head(&groups))
     }
 
     /// From the output groups to expected values.

@@ -1,12 +1,12 @@
 //! The model's two outputs, from the head's values.
 
-use super::Export;
 use super::graph::{BOOL, FLOAT, INT64, int};
+use super::{Encoded, Export};
 use crate::head::Countdown;
 use crate::input::MaskKey;
 
 impl Export<'_> {
-    pub(super) fn q_values(&mut self, inputs: &[(usize, String)], values: &str) {
+    pub(super) fn q_values(&mut self, inputs: &Encoded, values: &str) {
         let description = &self.policy.description;
         let scaled = self.graph.with_floats("Mul", values, &[description.value_unit]);
         let mut q_values = self.graph.with_floats("Add", &scaled, &[description.value_level]);
@@ -18,18 +18,26 @@ impl Export<'_> {
     }
 
     /// [`Countdown::worth`], as a column.
-    fn worth(&mut self, countdown: &Countdown, inputs: &[(usize, String)]) -> String {
+    fn worth(&mut self, countdown: &Countdown, inputs: &Encoded) -> String {
         let (g, &Countdown { constant, gamma, .. }) = (&mut self.graph, countdown);
         let mut left = g.floats(&[1], &[countdown.bias]);
-        if let Some((_, first)) = inputs.first() {
+        if let Some((_, first)) = inputs.floats.first() {
             let weights = g.floats(&[countdown.weights.len(), 1], &countdown.weights);
             let line = if countdown.table {
                 g.op("Gather", &[&weights, first])
             } else {
-                let row = g.concat(&inputs.iter().map(|input| input.1.clone()).collect::<Vec<_>>());
+                let row = g
+                    .concat(&inputs.floats.iter().map(|input| input.1.clone()).collect::<Vec<_>>());
                 g.op("MatMul", &[&row, &weights])
             };
             left = g.op("Add", &[&line, &left]);
+        }
+        if !inputs.codes.is_empty() {
+            let (weights, codes) =
+                (g.floats(&[countdown.labels.len()], &countdown.labels), g.concat(&inputs.codes));
+            let (terms, axes) = (g.op("Gather", &[&weights, &codes]), g.longs(&[1], &[1]));
+            let sum = g.op("ReduceSum", &[&terms, &axes]);
+            left = g.op("Add", &[&sum, &left]);
         }
         let left = g.with_floats("Min", &left, &[countdown.length as f32]);
         let left = g.with_floats("Max", &left, &[1.0]);

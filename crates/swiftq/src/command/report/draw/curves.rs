@@ -64,7 +64,7 @@ pub(crate) struct Curves<'a> {
 /// A name in the legend, and where it starts.
 struct Key {
     name: String,
-    at: Point,
+    at: SheetPoint,
     colour: RGBAColor,
     stroke: Stroke,
 }
@@ -139,7 +139,7 @@ impl Curves<'_> {
     }
 }
 
-fn band(sheet: &Sheet<'_>, series: &Series, place: &impl Fn(f64, f64) -> Point) {
+fn band(sheet: &Sheet<'_>, series: &Series, place: &impl Fn(f64, f64) -> SheetPoint) {
     let edge =
         |end: usize| series.points.iter().filter_map(move |(x, y)| Some((*x, y.interval?[end])));
     let outline: Vec<_> = edge(0).chain(edge(1).rev()).map(|(x, y)| place(x, y)).collect();
@@ -151,7 +151,7 @@ fn band(sheet: &Sheet<'_>, series: &Series, place: &impl Fn(f64, f64) -> Point) 
 }
 
 impl Sheet<'_> {
-    fn stroke(&self, points: Vec<Point>, colour: RGBAColor, stroke: Stroke) {
+    fn stroke(&self, points: Vec<SheetPoint>, colour: RGBAColor, stroke: Stroke) {
         match (points.as_slice(), stroke) {
             ([], _) => {}
             (&[only], _) => self.shape(&Circle::new(only, 8, colour.filled())),

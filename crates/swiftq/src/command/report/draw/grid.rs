@@ -81,7 +81,7 @@ fn shade(depth: i32) -> RGBColor {
 }
 
 /// One arrow through `middle`, or a smaller one away from it for each of several tied moves.
-fn arrows(sheet: &Sheet<'_>, ways: &[Direction], middle: Point, reach: i32, ink: RGBColor) {
+fn arrows(sheet: &Sheet<'_>, ways: &[Direction], middle: SheetPoint, reach: i32, ink: RGBColor) {
     let (tail, head) = if ways.len() == 1 { (-1.0, 0.45) } else { (0.0, 0.28) };
     for way in ways {
         let (down, right) = (way.offset().0 as f64, way.offset().1 as f64);

@@ -38,7 +38,7 @@ const PALETTE: [RGBColor; 8] = [
     RGBColor(120, 120, 120),
 ];
 
-type Point = (i32, i32);
+type SheetPoint = (i32, i32);
 
 /// The colour of the series at `index`. Those past the palette go round the colour wheel.
 fn colour(index: usize) -> RGBAColor {
@@ -77,7 +77,7 @@ impl Sheet<'_> {
 
     fn shape<E>(&self, element: &E)
     where
-        for<'b> &'b E: plotters::element::PointCollection<'b, Point>,
+        for<'b> &'b E: plotters::element::PointCollection<'b, SheetPoint>,
         E: for<'b> plotters::element::Drawable<SVGBackend<'b>>,
     {
         self.0.draw(element).expect("writing to a string cannot fail");
@@ -88,15 +88,15 @@ impl Sheet<'_> {
         (FONT, size * 1.24).into_font().color(&colour).pos(Pos::new(anchor, VPos::Center))
     }
 
-    fn text(&self, text: &str, at: Point, colour: RGBColor, anchor: HPos) {
+    fn text(&self, text: &str, at: SheetPoint, colour: RGBColor, anchor: HPos) {
         self.shape(&Text::new(text.to_owned(), at, self.font(TEXT_SIZE, colour, anchor)));
     }
 
-    fn line(&self, points: impl Into<Vec<Point>>, style: ShapeStyle) {
+    fn line(&self, points: impl Into<Vec<SheetPoint>>, style: ShapeStyle) {
         self.shape(&PathElement::new(points, style));
     }
 
-    fn dashes(&self, points: Vec<Point>, style: ShapeStyle) {
+    fn dashes(&self, points: Vec<SheetPoint>, style: ShapeStyle) {
         self.shape(&plotters::element::DashedPathElement::new(points, 14, 9, style));
     }
 }
