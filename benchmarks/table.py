@@ -152,7 +152,9 @@ def shapes() -> Iterator[Row]:
     wide = "width 1000, batch 512"
     for name in SHAPES:
         seconds = 5 if name in (wide, "1000 actions") else 1
-        yield update(name.capitalize(), name, list(PEERS), seconds=seconds)
+        # PyTorch's overhead alone is several times JAX's whole update of a narrow network.
+        peers = JAX if name.startswith(("width 20,", "width 100,")) else list(PEERS)
+        yield update(name.capitalize(), name, peers, seconds=seconds)
     yield update(wide.capitalize(), wide, JAX)
     yield update("The same in f32", wide, JAX, "--f32")
     for name, peers in (("small", JAX), ("zoo", JAX), ("atari", PYTORCH[:1])):

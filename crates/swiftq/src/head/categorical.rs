@@ -70,7 +70,7 @@ impl Support {
             }
             let (index, mut sum) = (indices(simd, i), f32x16::splat(simd, 0.0));
             for j in start..end.min(chances.len()) {
-                sum += (-(index - places[j]).abs() + 1.0).max(0.0) * chances[j];
+                sum = (-(index - places[j]).abs() + 1.0).max(0.0).mul_add(chances[j], sum);
             }
             sum.store_array(chunk);
         }

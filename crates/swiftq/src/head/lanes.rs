@@ -35,6 +35,18 @@ pub(super) fn indices<S: Simd>(simd: S, i: usize) -> f32x16<S> {
     f32x16::load_array(simd, std::array::from_fn(|lane| lane as f32)) + (i * LANES) as i32 as f32
 }
 
+/// Fills `out` with the first `count` of `atoms`, and then zeros.
+#[inline(always)]
+pub(super) fn pad<S: Simd>(simd: S, atoms: &[f32], count: usize, out: &mut [f32]) {
+    let Some(atoms) = atoms.get(..out.len()) else {
+        out[count..].fill(0.0);
+        return out[..count].copy_from_slice(&atoms[..count]);
+    };
+    for ((index, atoms), out) in vectors(simd, atoms).zip(out.as_chunks_mut().0) {
+        index.simd_lt(count as f32).select(atoms, f32x16::splat(simd, 0.0)).store_array(out);
+    }
+}
+
 /// `e^x` to the precision of an `f32`, for `x` within ±80.
 #[inline(always)]
 pub(super) fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {

@@ -122,15 +122,15 @@ impl Head {
         let (HeadScratch { atoms, values, offsets }, count, stride) =
             (scratch, self.atoms(), self.stride());
         values.resize(outputs.len() / self.width() * self.actions, 0.0);
-        atoms.clear();
         atoms.resize(values.len() * stride, 0.0);
         offsets.resize(count, 0.0);
         vectorised!(simd => {
             if self.dueling {
+                atoms.fill(0.0);
                 dueling::combine(outputs, self.actions, stride, offsets, atoms);
             } else {
-                for (atoms, outputs) in atoms.chunks_exact_mut(stride).zip(outputs.chunks_exact(count)) {
-                    atoms[..count].copy_from_slice(outputs);
+                for (i, atoms) in atoms.chunks_exact_mut(stride).enumerate() {
+                    lanes::pad(simd, &outputs[i * count..], count, atoms);
                 }
             }
             for (value, atoms) in values.iter_mut().zip(atoms.chunks_exact_mut(stride)) {

@@ -29,18 +29,37 @@ pub(super) fn loss<S: Simd>(
     let (count, zero) = (targets.len() as f32, f32x16::splat(simd, 0.0));
     let (total, mut loss) = (targets.iter().sum::<f32>(), zero);
     for ((index, quantile), slopes) in vectors(simd, quantiles).zip(slopes.as_chunks_mut().0) {
-        let (mut below, mut sum_below) = (zero, zero);
-        for &target in targets {
-            let is_below = quantile.simd_gt(target);
-            below = is_below.select(below + 1.0, below);
-            sum_below = is_below.select(sum_below + target, sum_below);
+        // Three sums of each kind are under way at once, to hide the latency of an addition.
+        let mut sums = [(zero, zero); 3];
+        let (threes, rest) = targets.as_chunks::<3>();
+        for three in threes {
+            for (sums, &target) in sums.iter_mut().zip(three) {
+                count_if_below(quantile, target, sums);
+            }
         }
+        for &target in rest {
+            count_if_below(quantile, target, &mut sums[0]);
+        }
+        let [a, b, c] = sums;
+        let (below, sum_below) = (a.0 + b.0 + c.0, a.1 + b.1 + c.1);
         let (level, is_real) = ((index + 0.5) / count, index.simd_lt(count));
         let slope = below / count - level;
         is_real.select(slope, zero).store_array(slopes);
         loss += is_real.select(slope * quantile + (level * total - sum_below) / count, zero);
     }
     loss.reduce_sum()
+}
+
+/// Adds `target` to the count and to the sum of each quantile that it is below.
+#[inline(always)]
+fn count_if_below<S: Simd>(
+    quantiles: f32x16<S>,
+    target: f32,
+    (count, sum): &mut (f32x16<S>, f32x16<S>),
+) {
+    let is_below = quantiles.simd_gt(target);
+    *count = is_below.select(*count + 1.0, *count);
+    *sum = is_below.select(*sum + target, *sum);
 }
 
 #[test]
