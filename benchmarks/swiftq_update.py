@@ -67,7 +67,7 @@ def main() -> None:
         "seconds": args.seconds,
     }
     flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
-    switches = {"--gpu": args.gpu, "--f32": args.f32, "--double": learner.double}
+    switches = {"--gpu": args.gpu, "--f32": args.f32 or args.avx2, "--double": learner.double}
     flags += [name for name, on in switches.items() if on]
     subprocess.run([program, architecture(learner), *flags], check=True)
 

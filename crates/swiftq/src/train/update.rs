@@ -1,11 +1,8 @@
 //! One update: sample a minibatch, work out its targets and its loss, and take a gradient step.
 
-use std::ops::Range;
-
-use swiftq_nn::Batch;
+use swiftq_nn::{Batch, Inputs};
 
 use super::Trainer;
-use crate::env::{Obs, Observation};
 use crate::memory::SampledTransition;
 use crate::options::plan::{Approximator, Plan, Sampling, TargetRule};
 use crate::{Error, Result};
@@ -17,8 +14,7 @@ const LARGE_ERROR: f32 = 10.0;
 impl Trainer {
     pub(super) fn update(&mut self) -> Result<()> {
         self.sample()?;
-        let count = self.batch.transitions.len();
-        if count == 0 {
+        if self.batch.transitions.is_empty() {
             return Ok(());
         }
 
@@ -32,44 +28,51 @@ impl Trainer {
             *reward = (*reward - (1.0 - *discount) * centre) / unit;
         }
 
-        // A network learns from the whole minibatch at once, and a table from one row at a time.
-        let rows = if matches!(self.plan.model, Approximator::Table { .. }) { 1 } else { count };
-        let (rate, mut norm) = (self.state.clock.learning_rate(&self.plan.schedule) as f32, 0.0);
-        self.q.objective.errors.clear();
-        for start in (0..count).step_by(rows) {
-            norm = self.fit(start..start + rows, rate)?.ok_or_else(|| self.overflow())?;
-        }
+        let rate = self.state.clock.learning_rate(&self.plan.schedule) as f32;
+        let norm = self.fit(rate)?.ok_or_else(|| self.overflow())?;
 
         let level = self.q.scales.level(&self.plan, 0.5);
         self.state.tally.count_update(&self.q.objective.errors, [unit, level], norm);
         self.adapt_to_errors()
     }
 
-    /// One gradient step on these `rows` of the minibatch. Gives its norm, or `None` if it diverged.
+    /// Learns from the minibatch. Gives the gradient's norm, or `None` if it diverged.
     #[inline]
-    fn fit(&mut self, rows: Range<usize>, rate: f32) -> Result<Option<f32>> {
+    fn fit(&mut self, rate: f32) -> Result<Option<f32>> {
         let Self { plan, q, batch, .. } = self;
         let (encoder, scaling, count) =
             (&plan.encoder, q.scales.scaling(), batch.transitions.len());
-        let [obs, next_obs] = [&batch.obs, &batch.next_obs].map(|all| some_rows(all, count, &rows));
-
-        // The forward passes are Q(s, ·), and Q(s', ·) by each network that the target needs.
         let [now, next] = &mut q.rows;
-        let learned = encoder.encode(obs, rows.len(), scaling, now);
+        let now = encoder.encode(batch.obs.view(), count, scaling, now);
         let next = (plan.bootstrap != TargetRule::Frozen)
-            .then(|| encoder.encode(next_obs, rows.len(), scaling, next));
-        let passes = Batch {
-            learned,
-            online: next.filter(|_| plan.bootstrap != TargetRule::Target),
-            target: next.filter(|_| plan.bootstrap != TargetRule::Online),
-        };
+            .then(|| encoder.encode(batch.next_obs.view(), count, scaling, next));
+        q.objective.errors.clear();
 
-        // The device runs them, and the objective turns their outputs into the targets
-        // y = r + γ Q(s', a'), the loss on y - Q(s, a) and its gradient. The device then steps.
-        let (head, transitions) = (q.scales.head(plan), &batch.transitions[rows]);
-        q.function.fit(passes, rate, &mut |outputs, gradient| {
-            q.objective.gradient(&head, transitions, next_obs.mask, outputs, gradient)
-        })
+        // A network learns from the whole minibatch at once, and a table from one row at a time.
+        let size = if matches!(plan.model, Approximator::Table { .. }) { 1 } else { count };
+        let (head, mask_width) = (q.scales.head(plan), batch.next_obs.mask.len() / count);
+        let mut norm = None;
+        for (i, transitions) in batch.transitions.chunks(size).enumerate() {
+            let masks = &batch.next_obs.mask[i * mask_width..][..size * mask_width];
+            let part = |all| if size == count { all } else { one_state(all, i) };
+
+            // The forward passes are Q(s, ·), and Q(s', ·) by each network that the target needs.
+            let passes = Batch {
+                learned: part(now),
+                online: next.filter(|_| plan.bootstrap != TargetRule::Target).map(part),
+                target: next.filter(|_| plan.bootstrap != TargetRule::Online).map(part),
+            };
+
+            // The device runs them, and the objective turns their outputs into the targets
+            // y = r + γ Q(s', a'), the loss on y - Q(s, a) and its gradient. The device then steps.
+            norm = q.function.fit(passes, rate, &mut |outputs, gradient| {
+                q.objective.gradient(&head, transitions, masks, outputs, gradient)
+            })?;
+            if norm.is_none() {
+                break;
+            }
+        }
+        Ok(norm)
     }
 
     /// Passes the errors on a replayed minibatch to all that follows them: the decay of useless
@@ -116,18 +119,8 @@ pub(super) fn diverged(plan: &Plan, step: u64, lane: usize, what: &str) -> Error
     ))
 }
 
+/// One row of a table's inputs.
 #[inline]
-fn some_rows<'a>(all: &'a Observation, count: usize, rows: &Range<usize>) -> Obs<'a> {
-    fn part<'a, T>(all: &'a [T], count: usize, rows: &Range<usize>) -> &'a [T] {
-        let width = all.len() / count;
-        &all[rows.start * width..rows.end * width]
-    }
-    if rows.len() == count {
-        return all.view();
-    }
-    Obs {
-        values: part(&all.values, count, rows),
-        bytes: part(&all.bytes, count, rows),
-        mask: part(&all.mask, count, rows),
-    }
+fn one_state(all: Inputs<'_>, row: usize) -> Inputs<'_> {
+    Inputs { rows: 1, floats: &all.floats[row..=row], ..all }
 }
