@@ -213,6 +213,7 @@ impl Encoder {
             return Inputs { rows, floats: raw.values, bytes: raw.bytes, codes: &[] };
         } else if self.unchanged {
             raw.values.clone_into(floats);
+            codes.clear();
         } else {
             floats.clear();
             floats.resize(rows * self.row.0, 0.0);
@@ -441,6 +442,17 @@ mod tests {
         let expected = [1., 3., 2., 4., 5., 7., 6., 8., 1., 0., 0., 0., 0., 1., 200., 9.];
         assert_eq!(encoder.encode(raw, 1, None, &mut EncodedRows::default()).floats, expected);
         assert_eq!((encoder.features(), encoder.images(|_| Vec::new())[0].shape), (8, [4, 1, 2]));
+    }
+
+    #[test]
+    fn room_that_another_encoder_has_used_leaves_no_trace() {
+        let labels = Encoding { embedding_size: 2, ..Encoding::default() };
+        let (labels, mut room) =
+            (Encoder::new(&Space::discrete(1000), labels).unwrap(), EncodedRows::default());
+        assert_eq!(labels.encode((&[7.0]).into(), 1, None, &mut room).codes, [7]);
+        let plain = Encoder::new(&Space::floats(&[1]), Encoding::default()).unwrap();
+        let scaling = Survey::new(&plain).unwrap().scaling;
+        assert!(plain.encode((&[7.0]).into(), 1, Some(&scaling), &mut room).codes.is_empty());
     }
 
     #[test]

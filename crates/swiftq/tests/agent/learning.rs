@@ -168,10 +168,11 @@ fn noisy_layers_explore_by_themselves_and_learn() {
     let env =
         Scripted::new(|time, action, _| Step::new(f64::from(action as u32 == time % 2), false))
             .showing(Space::floats(&[1]), |time, obs| obs.values.push((time % 2) as f32));
-    assert_eq!(
-        trained(env.cut_at(20), &format!("{greedy} n_steps=1"), 5000).evaluate(1).unwrap().mean,
-        20.0
-    );
+    let score = |noisy: bool| {
+        let words = format!("preset=dqn {greedy}").replace("true", &noisy.to_string());
+        trained(env.clone().cut_at(20), &words, 5000).evaluate(1).unwrap().mean
+    };
+    assert!(score(true) == 20.0 && score(false) < 20.0);
     assert!(trained("cartpole", "noisy=true", 30_000).evaluate(20).unwrap().mean >= 400.0);
 }
 
