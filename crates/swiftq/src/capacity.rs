@@ -32,9 +32,11 @@ impl MemoryLimit {
     /// says what is in use. Elsewhere that is taken to be the bytes that the caller knows are `held`.
     pub(crate) fn now(held: f64) -> Self {
         static MACHINE: LazyLock<f64> = LazyLock::new(|| {
-            let mut system = sysinfo::System::new();
-            system.refresh_memory();
-            Some(system.total_memory() as f64).filter(|&total| total > 0.0).unwrap_or(f64::MAX)
+            let total = sysinfo::System::new().map_or(0, |mut system| {
+                system.refresh_memory();
+                system.total_memory()
+            });
+            if total > 0 { total as f64 } else { f64::MAX }
         });
         static CGROUPS: LazyLock<Vec<PathBuf>> =
             LazyLock::new(|| cgroups(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo")));

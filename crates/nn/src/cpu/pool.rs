@@ -47,7 +47,7 @@ impl Queue {
         let shrink = |turns: u32| {
             (turns >> 16 < turns & 0xffff).then(|| if own { turns + (1 << 16) } else { turns - 1 })
         };
-        let turns = self.turns.fetch_update(AcqRel, Acquire, shrink).ok()?;
+        let turns = self.turns.try_update(AcqRel, Acquire, shrink).ok()?;
         Some(if own { turns >> 16 } else { (turns & 0xffff) - 1 } as usize)
     }
 }

@@ -60,8 +60,10 @@ impl Countdown {
         if self.table {
             return self.weights[row[0] as usize] += change;
         }
-        let change = change / ((1 + codes.len()) as f32 + row.iter().map(|x| x * x).sum::<f32>());
-        self.bias += change;
+        // With a full share, the bias would follow the time down each episode, and the rest learn nothing.
+        let share = (self.length as f32).recip();
+        let change = change / (share + codes.len() as f32 + row.iter().map(|x| x * x).sum::<f32>());
+        self.bias += share * change;
         self.weights.iter_mut().zip(row).for_each(|(weight, x)| *weight += change * x);
         codes.iter().for_each(|&code| self.labels[code as usize] += change);
     }
@@ -81,4 +83,22 @@ fn it_finds_a_clock_among_other_inputs() {
     }
     // Three steps are left: 8 + 4 + 2.
     assert!((countdown.worth(&[2.0, -0.5], &[]) - 14.0).abs() < 1e-3);
+}
+
+#[test]
+fn it_finds_a_long_clock_that_is_a_label_or_a_one_hot() {
+    for sizes in [[0, 200], [200, 0]] {
+        let inputs = |time: usize| {
+            let row: Vec<f32> = (0..sizes[0]).map(|at| f32::from(at == time)).collect();
+            (row, vec![time as u32; sizes[1].min(1)])
+        };
+        let mut countdown = Countdown::new(1.0, 1.0, 200, sizes, false);
+        for time in (0..2000).map(|step| step % 200) {
+            countdown.learn(&inputs(time).0, &inputs(time).1, 200 - time as u64);
+        }
+        for time in [0, 120, 195] {
+            let worth = countdown.worth(&inputs(time).0, &inputs(time).1);
+            assert!((worth - (200 - time) as f32).abs() < 0.5, "{worth} at {time}");
+        }
+    }
 }

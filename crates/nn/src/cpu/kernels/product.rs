@@ -243,7 +243,9 @@ impl Block {
             }
             return;
         }
-        for (i, masks) in masks.chunks_exact_mut(LANES).take(lines(self.rows)).enumerate() {
+        for (i, masks) in
+            masks.as_chunks_mut::<LANES>().0.iter_mut().take(lines(self.rows)).enumerate()
+        {
             for half in [0, 32] {
                 let (mut bits, mut bit) = (u32x16::splat(simd, 0), u32x16::splat(simd, 1));
                 for k in half..self.depth.min(half + 32) {

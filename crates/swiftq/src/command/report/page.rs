@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::text::printable;
 use crate::{Error, Result};
@@ -141,7 +141,7 @@ impl Page {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
                     title { (self.title) " · swiftq" }
-                    style { (PreEscaped(include_str!("page.css"))) }
+                    style { (Html::from_already_escaped_const(include_str!("page.css"))) }
                 }
                 body {
                     header { h1 { (self.title) } p { (self.subtitle) } }
@@ -155,7 +155,7 @@ impl Page {
 }
 
 impl PageBlock {
-    fn html(&self) -> Markup {
+    fn html(&self) -> Html {
         html! {
             @match self {
                 Self::Heading(text) => h2 { (text) },
@@ -180,13 +180,13 @@ impl PageBlock {
 }
 
 impl Figure {
-    fn html(&self) -> Markup {
+    fn html(&self) -> Html {
         let link = format!("{PLOTS}/{}", self.file);
         html! {
             figure {
                 @match &self.picture {
                     // The plotting library has escaped the text in it.
-                    Picture::Svg(svg) => div role="img" aria-label=(self.caption) { (PreEscaped(svg)) },
+                    Picture::Svg(svg) => div role="img" aria-label=(self.caption) { (Html::from_already_escaped(svg.clone())) },
                     Picture::Gif(_) => img src=(link) alt=(self.caption);,
                 }
                 figcaption { (self.caption) " " a href=(link) { (self.file) } }

@@ -54,7 +54,7 @@ pub(crate) fn screen(
 
 fn half_blocks((upper, lower): (&[u8], &[u8]), colours: Colours) -> String {
     let (mut line, mut before) = (String::new(), None);
-    for pair in upper.chunks_exact(3).zip(lower.chunks_exact(3)) {
+    for pair in upper.as_chunks::<3>().0.iter().zip(lower.as_chunks::<3>().0) {
         if before.replace(pair) != Some(pair) {
             let _ = write!(line, "\x1b[38;{};48;{}m", colours.code(pair.0), colours.code(pair.1));
         }
