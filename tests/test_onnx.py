@@ -61,6 +61,9 @@ MIXED = spaces.Dict(a=box(2, 2), b=image(30, 26, 3), c=FINITE, d=box(2, 6, 6), e
 LABELS = spaces.Dict(
     a=spaces.Discrete(1000, start=-7), b=box(2), c=spaces.MultiDiscrete([3, 400]), d=FINITE
 )
+ROWS = spaces.Dict(
+    a=box(3, 2), b=box(9, 4, low=1e9, high=1e9 + 50, dtype=float), c=spaces.MultiBinary(3), d=box(2)
+)
 
 CASES = {
     "table": (FINITE, THREE, True, {"preset": "tabular-double"}),
@@ -75,6 +78,12 @@ CASES = {
     "labels": (LABELS, THREE, False, {"frame_stack": 2}),
     "one label": (spaces.Discrete(50_000), THREE, True, {}),
     "board": (box(7, 7, 3, low=0, high=1, dtype=bool), THREE, False, {}),
+    "codes": (box(7, 7, 3, low=0, high=40, dtype=np.uint8), THREE, False, {}),
+    "planes of codes": (box(2, 6, 5, low=-1, high=1, dtype=int), THREE, False, {"frame_stack": 2}),
+    "wide codes": (box(2, 2, dtype=int), THREE, False, {}),
+    "float codes": (box(4, 5), THREE, False, {"grid_codes": "all"}),
+    "rows for actions": (ROWS, THREE, True, {"frame_stack": 2}),
+    "rows of quantiles": (box(3, 4), spaces.Discrete(4), False, {"head": "quantile", "atoms": 3}),
     "nature": (image(84, 84), THREE, False, {"preset": "nature-double", "learning_starts": 290}),
 }
 

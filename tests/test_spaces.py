@@ -150,7 +150,9 @@ def nested(depth):
     [
         (spaces.Discrete(2), spaces.Box(-1, 1), "DiscretizeAction"),
         (spaces.Discrete(2), spaces.MultiBinary(40), "more than 65536 combinations"),
-        (spaces.Text(5), spaces.Discrete(2), "not a space that swiftq reads"),
+        (spaces.Graph(spaces.Box(0, 1), None), spaces.Discrete(2), "nodes as a Sequence"),
+        (spaces.OneOf([spaces.Discrete(2)]), spaces.Discrete(2), "choice as a Discrete"),
+        (spaces.Sequence(spaces.Sequence(spaces.Discrete(2))), spaces.Discrete(2), "hold another"),
         (spaces.Dict({1: spaces.Discrete(2)}), spaces.Discrete(2), "strings"),
         (spaces.Dict(), spaces.Discrete(2), "from 1 to"),
         (spaces.Box(0, 1, (0,)), spaces.Discrete(2), "from 1 to"),

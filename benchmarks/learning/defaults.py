@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ def mean_return(agent: swiftq.Agent) -> float:
     return float(agent.evaluate(episodes=100).mean)
 
 
-def toy_text(env_id: str) -> Task:
+def toy_text(env_id: str, threshold: float = 0.95) -> Task:
     """Scored as a share of the exact optimum."""
 
     def score(agent: swiftq.Agent) -> float:
@@ -50,7 +51,7 @@ def toy_text(env_id: str) -> Task:
         _, ours, best = expected_returns(table, env.initial_state_distrib, horizon, actions)
         return ours / best
 
-    return Task(env_id, 200_000, 0.95, score)
+    return Task(env_id, 200_000, threshold, score)
 
 
 def awkward(name: str) -> Task:
@@ -104,9 +105,7 @@ TASKS = {
 }
 
 
-def run(job: tuple[str, int, dict[str, Any]]) -> tuple[float, float, bool]:
-    name, seed, options = job
-    task = TASKS[name]
+def run(task: Task, seed: int, options: dict[str, Any]) -> tuple[float, float, bool]:
     agent = swiftq.Agent(task.env, seed=seed, threads=1, **options)
     start = time.process_time()
     agent.learn(int(options.get("steps", task.steps)))
@@ -114,24 +113,29 @@ def run(job: tuple[str, int, dict[str, Any]]) -> tuple[float, float, bool]:
     return task.score(agent), seconds, bool(agent.findings)
 
 
-def main() -> None:
+def run_by_name(job: tuple[str, int, dict[str, Any]]) -> tuple[float, float, bool]:
+    # A task's functions cannot be sent to a worker, so it finds them in the script that was run.
+    return run(sys.modules["__main__"].TASKS[job[0]], *job[1:])
+
+
+def main(tasks: dict[str, Task], seeds: int) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)} (default: all)")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(tasks)} (default: all)")
+    parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--first-seed", type=int, default=FIRST_FRESH_SEED)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--set", nargs="*", default=[], metavar="OPTION=VALUE")
     args = parser.parse_args()
     options = dict(setting.split("=", 1) for setting in args.set)
-    seeds = range(args.first_seed, args.first_seed + args.seeds)
+    chosen = range(args.first_seed, args.first_seed + args.seeds)
 
     print("| Task | Steps | Goal | Seeds that reach it | Median | Worst | Findings | Seconds |")
     print("|---|---|---|---|---|---|---|---|")
     with multiprocessing.Pool(args.processes) as pool:
-        for name in args.tasks or TASKS:
-            task = TASKS[name]
+        for name in args.tasks or tasks:
+            task = tasks[name]
             scores, seconds, found = zip(
-                *pool.map(run, [(name, seed, options) for seed in seeds], 1), strict=True
+                *pool.map(run_by_name, [(name, seed, options) for seed in chosen], 1), strict=True
             )
             print(
                 f"| {name} | {int(options.get('steps', task.steps)):,} | {task.threshold} "
@@ -143,4 +147,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(TASKS, seeds=10)

@@ -1,6 +1,7 @@
 """Gymnasium environments, opened for the extension to step."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -8,6 +9,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
+from swiftq._goals import Judge
 from swiftq._layers import check_signature, layers, time_limit
 from swiftq._statistics import Statistics
 from swiftq._swiftq import InputError
@@ -37,6 +39,10 @@ class Opened:
         takes_arrays = isinstance(env, VectorEnv) or action_space.shape != ()
         differs = takes_arrays and action_space.dtype != usual
         self.action_dtype = action_space.dtype if differs else None
+
+    @cached_property
+    def goal_rewards(self) -> Judge:
+        return Judge(self.env)
 
     def check_signature(self, error: TypeError) -> None:
         check_signature(self.env, error)

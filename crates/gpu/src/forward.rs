@@ -18,11 +18,12 @@ impl PassBuilder<'_> {
         if let Some((view, _)) = self.layout.table {
             dispatches.push(self.embed(view, upload)?);
         }
-        for layer in &self.layout.layers {
+        for (i, layer) in self.layout.layers.iter().enumerate() {
             dispatches.push(self.product(layer)?);
             if layer.tensors.norm.is_some() {
                 dispatches.push(self.norm(layer, false)?);
             }
+            dispatches.extend(self.item_ops(i + 1, false)?);
         }
         Ok(dispatches)
     }

@@ -99,6 +99,17 @@ impl DeviceLayer {
     }
 }
 
+/// A pool of a convolution's items, or their scores.
+pub(crate) struct ItemOp {
+    /// The count of layers that come before it.
+    pub after: usize,
+    pub items: View,
+    pub channels: usize,
+    pub output: View,
+    /// For scores: the layer that asks, the count of outputs and the count of queries.
+    pub asking: Option<(View, [usize; 2])>,
+}
+
 #[derive(Default)]
 pub(crate) struct DeviceLayout {
     /// Quads in a row of each array of activations.
@@ -109,6 +120,7 @@ pub(crate) struct DeviceLayout {
     /// Where the embedding goes, and its table, whose rows come first among the parameters.
     pub table: Option<(View, Tensor)>,
     pub layers: Vec<DeviceLayer>,
+    pub item_ops: Vec<ItemOp>,
     /// Floats in a row of input.
     pub row_floats: usize,
     /// Bytes in a row of input.

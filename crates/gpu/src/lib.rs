@@ -11,6 +11,7 @@ mod device;
 mod embed;
 mod error;
 mod forward;
+mod items;
 mod kernel;
 mod layout;
 mod learner;

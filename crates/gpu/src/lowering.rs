@@ -4,7 +4,7 @@
 
 use swiftq_nn::{Affine, Conv, Graph, Node, Op, Shape};
 
-use crate::layout::{DeviceLayer, DeviceLayout, Input, View};
+use crate::layout::{DeviceLayer, DeviceLayout, Input, ItemOp, View};
 
 const DENSE: Conv = Conv { channels: 0, kernel: [1; 2], stride: [1; 2], padding: [0; 2] };
 
@@ -78,6 +78,18 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                     floats: View { offset: 0, ..view }.floats(node.shape.channels).collect(),
                     gated: 0,
                 }
+            }
+            (Op::Pool | Op::Score { .. }, Some(items)) => {
+                let (output, width) = (view(), node.shape.channels);
+                let asking = match node.op {
+                    Op::Score { queries } => Some((places[node.inputs[1]].view, [width, queries])),
+                    _ => None,
+                };
+                let (after, channels) =
+                    (layout.layers.len(), graph.nodes()[node.inputs[0]].shape.channels);
+                layout.item_ops.push(ItemOp { after, items: items.view, channels, output, asking });
+                let gated = usize::from(node.rectified) * output.quads;
+                GpuPlace { view: output, floats: (0..width).collect(), gated }
             }
             _ => {
                 let members = || node.inputs.iter().map(|&member| &places[member]);

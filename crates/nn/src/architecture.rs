@@ -15,6 +15,17 @@ pub struct Image {
     pub convs: Vec<Conv>,
 }
 
+/// An input of floats whose rows are things of one kind, and the layers that each row goes through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowSet {
+    /// `[columns, rows]`, which is also its order in a row of input.
+    pub shape: [usize; 2],
+    /// The widths of at least one layer.
+    pub widths: Vec<usize>,
+    /// The [scores](crate::Op::Score) that each row adds to the last output group, if any.
+    pub scores: usize,
+}
+
 /// A table whose rows stand for labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Embedding {
@@ -27,13 +38,16 @@ pub struct Embedding {
 }
 
 /// A network: convolutions over each image, then dense layers over their flattened results
-/// (each in channel, row, column order), the embedding, and the features.
+/// (each in channel, row, column order), the pooled rows of each set, the embedding, and the features.
 ///
 /// Every layer but the last is followed by LayerNorm, if that is on, and then ReLU.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Architecture {
     /// The image inputs.
     pub images: Vec<Image>,
+    /// The sets of rows, which follow the images. At most one may have scores.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sets: Vec<RowSet>,
     /// The inputs that are labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub embedding: Option<Embedding>,
@@ -64,13 +78,20 @@ impl Architecture {
     /// Says what is wrong, if anything. Everything else in this crate assumes that this passes.
     pub fn check(&self) -> Result<(), String> {
         let convs = || self.images.iter().flat_map(|image| &image.convs);
-        if convs().count() + self.hidden.len() + self.outputs.len() > Self::MAX_LAYERS {
+        let shared = || self.sets.iter().flat_map(|set| &set.widths);
+        let flat = self.hidden.len() + self.outputs.len();
+        if convs().count() + shared().count() + flat > Self::MAX_LAYERS {
             return Err(format!("a network may have at most {} layers", Self::MAX_LAYERS));
         }
         let mut sizes = (self.hidden.iter().chain(&self.outputs).copied())
             .chain(self.images.iter().flat_map(|image| image.shape))
             .chain(convs().flat_map(|conv| [conv.kernel, conv.stride].concat()))
             .chain(convs().map(|conv| conv.channels))
+            .chain(self.sets.iter().flat_map(
+                |RowSet { shape: [columns, rows], widths, .. }| {
+                    widths.iter().chain([columns]).map(|width| width.saturating_mul(*rows))
+                },
+            ))
             .chain(self.embedding.iter().flat_map(|table| {
                 [table.codes, table.rows, table.width, table.codes.saturating_mul(table.width)]
             }));
@@ -82,10 +103,17 @@ impl Architecture {
         for image in &self.images {
             image.check()?;
         }
-        if self.outputs.is_empty()
-            || (self.images.is_empty() && self.embedding.is_none() && self.features == 0)
-        {
+        let has_arrays = !(self.images.is_empty() && self.sets.is_empty());
+        let has_inputs = has_arrays || self.embedding.is_some() || self.features > 0;
+        let Some(&last) = self.outputs.last().filter(|_| has_inputs) else {
             return Err("a network needs inputs and outputs".into());
+        };
+        let misfits =
+            |set: &RowSet| set.widths.is_empty() || set.scores.saturating_mul(set.shape[1]) > last;
+        if self.sets.iter().any(misfits)
+            || self.sets.iter().filter(|set| set.scores > 0).count() > 1
+        {
+            return Err("each set needs layers, and one alone may score the last outputs".into());
         }
         if self.hidden.last().is_some_and(|width| width % self.outputs.len() != 0) {
             return Err("the last hidden layer must divide evenly among the output groups".into());
@@ -98,7 +126,7 @@ impl Architecture {
     }
 
     /// Its graph. The tensors are `embedding.weight`, every image's convolutions, such as `image0.conv1.weight`, then
-    /// the hidden layers, such as `dense0.bias`, and then the output groups, from `output0`.
+    /// every set's layers, such as `set0.layer1.weight`, then the hidden layers, such as `dense0.bias`, and then the output groups, from `output0`.
     pub fn graph(&self) -> Graph {
         let mut graph = Graph::default();
         let activation = if self.layer_norm { Activation::NormRelu } else { Activation::Relu };
@@ -112,6 +140,18 @@ impl Architecture {
                 x = graph.conv(&format!("image{i}.conv{j}"), x, conv, activation);
             }
             parts.push(x);
+        }
+        let mut scored = None;
+        for (i, &RowSet { shape: [columns, rows], ref widths, scores }) in
+            self.sets.iter().enumerate()
+        {
+            let mut x = graph.input(Pixels::Floats, Shape { items: [rows, 1], channels: columns });
+            for (j, &channels) in widths.iter().enumerate() {
+                let conv = Conv::over_cells(channels, 1);
+                x = graph.conv(&format!("set{i}.layer{j}"), x, conv, activation);
+            }
+            parts.push(graph.pool(x));
+            scored = scored.or((scores > 0).then_some((x, scores)));
         }
         parts.extend(labels);
         if self.features > 0 {
@@ -128,7 +168,11 @@ impl Architecture {
         let last =
             Style { activation: Activation::None, shared_bias: self.shared_output_bias, ..hidden };
         for (i, (&width, share)) in self.outputs.iter().zip(shares).enumerate() {
-            graph.output(&format!("output{i}"), share, width, last);
+            let name = &format!("output{i}");
+            match scored.filter(|_| i + 1 == groups) {
+                Some((rows, scores)) => graph.scores(name, [share, rows], [width, scores], last),
+                None => graph.output(name, share, width, last),
+            }
         }
         graph
     }

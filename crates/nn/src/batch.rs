@@ -5,7 +5,7 @@
 pub struct Inputs<'a> {
     /// How many rows there are.
     pub rows: usize,
-    /// Per row: the float images in order, then the features.
+    /// Per row: the float images and the sets in order, then the features.
     pub floats: &'a [f32],
     /// Per row: the byte images in order.
     pub bytes: &'a [u8],

@@ -19,6 +19,11 @@ pub struct Conv {
 }
 
 impl Conv {
+    /// One that reads each cell alone, where a cell is `width` pixels side by side.
+    pub fn over_cells(channels: usize, width: usize) -> Self {
+        Self { channels, kernel: [1, width], stride: [1, width], padding: [0; 2] }
+    }
+
     /// The `[channels, height, width]` that `input` becomes, or `None` if the window does not fit.
     pub fn output(&self, input: [usize; 3]) -> Option<[usize; 3]> {
         let side = |axis: usize| {
@@ -63,6 +68,11 @@ impl Shape {
     /// `[channels, height, width]`.
     pub fn image(self) -> [usize; 3] {
         [self.channels, self.items[0], self.items[1]]
+    }
+
+    /// The count of its items.
+    pub fn count(self) -> usize {
+        saturating_product(&self.items)
     }
 
     /// The count of its numbers.
@@ -126,6 +136,15 @@ pub enum Op {
         /// Its first channel.
         start: usize,
     },
+    /// The mean of each channel over a convolution's items, and then the greatest of each.
+    Pool,
+    /// Scores for a convolution's items, from a dense layer that holds a number for each output
+    /// and then the queries. Output `i * queries + q` also gets item `i` times query `q`, divided
+    /// by the root of their length.
+    Score {
+        /// The scores that each item gets.
+        queries: usize,
+    },
 }
 
 /// One value of a network, and how it is computed from earlier ones.
@@ -180,6 +199,7 @@ impl Graph {
         let Node { op, shape, .. } = &self.nodes[input];
         assert!(matches!(op, Op::Input { .. }) || self.nodes[input].window().is_some());
         assert!(activation != Activation::None);
+        assert!(self.readers(input).all(|reader| reader.window().is_some()));
         let output = conv.output(shape.image()).expect("the window fits its input");
         let weights = [conv.channels, shape.channels, conv.kernel[0], conv.kernel[1]];
         let layer =
@@ -188,14 +208,28 @@ impl Graph {
         self.push(Op::Affine(affine.into()), &[input], Shape::of_image(output))
     }
 
-    /// Joins layers, an embedding and flat inputs of floats, which nothing else may read.
+    /// Sums up the items of a convolution that no other convolution reads. Only a
+    /// [`concat`](Self::concat) may read the result.
+    pub fn pool(&mut self, input: usize) -> usize {
+        let channels = self.items(input).channels;
+        self.push(Op::Pool, &[input], Shape::flat(2 * channels))
+    }
+
+    /// The shape of a convolution whose items are to be pooled or scored.
+    fn items(&self, conv: usize) -> Shape {
+        assert!(self.nodes[conv].window().is_some());
+        assert!(self.readers(conv).all(|reader| reader.window().is_none()));
+        self.nodes[conv].shape
+    }
+
+    /// Joins layers, pools, an embedding and flat inputs of floats, which nothing else may read.
     pub fn concat(&mut self, inputs: &[usize]) -> usize {
         for &input in inputs {
             let Node { op, shape, .. } = &self.nodes[input];
             let is_flat =
                 matches!(op, Op::Input { pixels: Pixels::Floats, .. }) && shape.items == [1; 2];
             assert!(
-                (is_flat || matches!(op, Op::Affine(_) | Op::Embed(_)))
+                (is_flat || matches!(op, Op::Affine(_) | Op::Embed(_) | Op::Pool))
                     && self.readers(input).count() == 0
             );
         }
@@ -206,7 +240,8 @@ impl Graph {
     /// Adds a dense layer over a concatenation, a dense layer or a share of one.
     pub fn dense(&mut self, name: &str, input: usize, width: usize, style: Style) -> usize {
         let node = &self.nodes[input];
-        assert!(!matches!(node.op, Op::Input { .. } | Op::Embed(_)) && node.window().is_none());
+        assert!(!matches!(node.op, Op::Input { .. } | Op::Embed(_) | Op::Pool));
+        assert!(node.window().is_none());
         assert!(!style.shared_bias || style.activation != Activation::NormRelu);
         let layer = self.layer(name, &[width, node.shape.channels], style);
         let affine = Affine { window: None, activation: style.activation, layer };
@@ -230,6 +265,22 @@ impl Graph {
         self.outputs.push(node);
     }
 
+    /// Adds an [`output`](Self::output) whose first numbers also hold `queries` [scores](Op::Score)
+    /// for each of the `items`, which are a convolution that no other convolution reads.
+    pub fn scores(
+        &mut self,
+        name: &str,
+        [input, items]: [usize; 2],
+        [width, queries]: [usize; 2],
+        style: Style,
+    ) {
+        let shape = self.items(items);
+        assert!(style.activation == Activation::None && shape.count() * queries <= width);
+        let asking = self.dense(name, input, width + queries * shape.channels, style);
+        let node = self.push(Op::Score { queries }, &[items, asking], Shape::flat(width));
+        self.outputs.push(node);
+    }
+
     fn push(&mut self, op: Op, inputs: &[usize], shape: Shape) -> usize {
         let is_taken = |&input: &usize| {
             let excludes = |reader: &Node| match reader.op {
@@ -242,7 +293,7 @@ impl Graph {
         let learning = || inputs.iter().map(|&input| &self.nodes[input]).filter(|node| node.learns);
         let (learns, rectified) = match &op {
             Op::Affine(affine) => (true, affine.activation != Activation::None),
-            Op::Embed(_) => (true, false),
+            Op::Embed(_) | Op::Score { .. } => (true, false),
             _ => (learning().count() > 0, learning().all(|node| node.rectified)),
         };
         self.nodes.push(Node { op, inputs: inputs.into(), shape, learns, rectified });
@@ -277,6 +328,14 @@ impl Graph {
     /// The places of the nodes that stand side by side in a row of output.
     pub fn outputs(&self) -> &[usize] {
         &self.outputs
+    }
+
+    /// The places of the last layers: those in whose parameters the outputs are linear.
+    pub fn last_layers(&self) -> impl Iterator<Item = usize> {
+        self.outputs.iter().map(|&output| match &self.nodes[output] {
+            Node { op: Op::Score { .. }, inputs, .. } => inputs[1],
+            _ => output,
+        })
     }
 
     /// The nodes that read the one at this place.

@@ -69,7 +69,7 @@ mod step;
 mod tensors;
 mod training;
 
-pub use architecture::{Architecture, Embedding, Image};
+pub use architecture::{Architecture, Embedding, Image, RowSet};
 pub use batch::{Batch, Inputs, LossFn, Outputs};
 pub use cpu::learner::{Learner, has_bf16};
 pub use cpu::network::{Network, Scratch};

@@ -47,6 +47,7 @@ fn learner(threads: usize) -> (Graph, Learner) {
     };
     let graph = Architecture {
         images: vec![image],
+        sets: Vec::new(),
         embedding: None,
         features: 0,
         hidden: vec![64],

@@ -32,15 +32,21 @@ impl History {
         self.0.view()
     }
 
+    /// Whether it would be the same after pushing `obs`.
+    #[inline]
+    pub(crate) fn would_stay(&self, obs: Obs<'_>) -> bool {
+        fn repeats<T: PartialEq>(all: &[T], frame: &[T]) -> bool {
+            all.chunks(frame.len().max(1)).all(|earlier| earlier == frame)
+        }
+        repeats(&self.0.values, obs.values)
+            && repeats(&self.0.bytes, obs.bytes)
+            && self.0.mask == obs.mask
+    }
+
     /// The newest frame, given the values and bytes in one.
     #[inline]
-    pub(crate) fn newest(&self, (values, bytes): (usize, usize)) -> Obs<'_> {
-        let all = self.stacked();
-        Obs {
-            values: &all.values[all.values.len() - values..],
-            bytes: &all.bytes[all.bytes.len() - bytes..],
-            ..all
-        }
+    pub(crate) fn newest(&self, sizes: (usize, usize)) -> Obs<'_> {
+        self.stacked().newest(sizes)
     }
 }
 
@@ -58,6 +64,8 @@ pub(crate) struct Actor {
     pub(crate) repeats: u64,
     /// The steps for which the latest random action has been kept so far, beyond the first.
     pub(crate) kept: u64,
+    /// Whether it has explored since the episode began, and is to go on.
+    pub(crate) expedition: bool,
     pub(crate) rng: Rng,
 }
 
@@ -70,6 +78,7 @@ impl Actor {
             explored: false,
             repeats: 0,
             kept: 0,
+            expedition: false,
             rng,
         }
     }
@@ -77,7 +86,7 @@ impl Actor {
     #[inline]
     pub(crate) fn start(&mut self, obs: Obs<'_>, stack: usize) {
         self.history.start(obs, stack);
-        (self.age, self.repeats) = (Some(0), 0);
+        (self.age, self.repeats, self.expedition) = (Some(0), 0, false);
     }
 
     /// Tosses this lane's coin. If it says to explore, takes a random legal action and returns true.
@@ -93,10 +102,12 @@ impl Actor {
             return true;
         }
         self.repeats = 0;
-        if self.rng.random::<f64>() * (1.0 + self.kept as f64 * (1.0 - epsilon)) >= epsilon {
+        if !self.expedition
+            && self.rng.random::<f64>() * (1.0 + self.kept as f64 * (1.0 - epsilon)) >= epsilon
+        {
             return false;
         }
-        self.kept = 0;
+        self.kept = if self.expedition { self.kept + 1 } else { 0 };
         self.action = if mask.is_empty() {
             self.rng.random_range(0..actions as u32) as usize
         } else {
@@ -120,7 +131,7 @@ impl Actor {
 }
 
 #[inline]
-fn any_of(mut actions: impl Iterator<Item = usize> + Clone, rng: &mut Rng) -> usize {
+pub(crate) fn any_of(mut actions: impl Iterator<Item = usize> + Clone, rng: &mut Rng) -> usize {
     let count = actions.clone().count() as u32;
     actions.nth(if count > 1 { rng.random_range(0..count) as usize } else { 0 }).unwrap_or(0)
 }

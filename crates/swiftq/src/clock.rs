@@ -48,6 +48,12 @@ impl Schedule {
         along([planned, extended], steps - self.span, self.span as f64 / 4.0)
     }
 
+    /// Whether this step is so late in the budget that updates are too small to follow a change.
+    #[inline]
+    pub(crate) fn is_settling(&self, step: u64) -> bool {
+        (self.span / 4 * 3..=self.span).contains(&step)
+    }
+
     /// The earliest step at which an update can be due.
     pub(crate) fn first_update(&self) -> u64 {
         match self.cadence {

@@ -39,6 +39,29 @@ pub(crate) fn td_target(
         .map_or(reward, |action| reward + discount * valuing[action])
 }
 
+/// A move that leaves the observation as it is, however often it is made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct DeadMove {
+    pub(crate) margin: f32,
+    /// Whether some other step has earned less, so that staying could be best.
+    pub(crate) may_pay: bool,
+}
+
+/// The best legal action but for `this` one.
+pub(crate) fn best_other(values: &[f32], mask: &[bool], this: usize) -> Option<usize> {
+    let others = (0..values.len()).filter(|&action| action != this && is_legal(mask, action));
+    others.max_by(|&a, &b| values[a].total_cmp(&values[b]))
+}
+
+/// `y = max(r / (1 - γ), r + γ Q(s, b) - margin)`, where `b` is the best other action.
+///
+/// A greedy policy would make a dead move for ever, which is worth the first term. The second keeps
+/// the target near the others, where a network can fit it. The best policy and its values stay as they are.
+pub(crate) fn dead_target(dead: DeadMove, reward: f32, discount: f32, best_other: f32) -> f32 {
+    let for_ever = if dead.may_pay { reward / (1.0 - discount) } else { f32::MIN };
+    for_ever.max(reward + discount * best_other - dead.margin)
+}
+
 /// Peng's Q(λ): `G = r + γ ((1 - λ) max Q(s', ·) + λ G')`, from the one-step target `y`.
 /// `next_return` is `None` at the end of a rollout or an episode, which leaves `y`.
 pub(crate) fn lambda_return(
@@ -68,6 +91,15 @@ mod tests {
     #[test]
     fn a_terminal_state_needs_no_legal_action_or_finite_value() {
         assert_eq!(td_target(1.0, 0.0, &[f32::NAN; 3], &[f32::NAN; 3], &[false; 3]), 1.0);
+    }
+
+    #[test]
+    fn a_dead_move_falls_below_the_others_unless_staying_is_best() {
+        let [may_pay, never_pays] = [true, false].map(|may_pay| DeadMove { margin: 3.0, may_pay });
+        assert_eq!(dead_target(may_pay, 1.0, 0.5, 12.0), 4.0);
+        assert_eq!(dead_target(may_pay, 7.0, 0.5, 12.0), 14.0);
+        assert_eq!(dead_target(never_pays, 0.0, 0.5, 0.0), -3.0);
+        assert_eq!([0, 2].map(|this| best_other(&TARGET, &MASK, this)), [Some(2), Some(0)]);
     }
 
     #[test]

@@ -97,6 +97,7 @@ fn random_architecture(case: u64, rng: &mut Random) -> Graph {
         let layers = if case % 5 < 3 { rng.random_range(1..3) } else { 0 };
         let plain = Architecture {
             images: (0..case % 3).map(|_| random_image(narrowest, rng)).collect(),
+            sets: Vec::new(),
             embedding: (case % 4 == 2).then_some(Embedding { codes: 2, rows: 600, width: 5 }),
             features: rng.random_range(0..3) * rng.random_range(1..12),
             hidden: (0..layers).map(|_| groups * rng.random_range(narrowest..24)).collect(),

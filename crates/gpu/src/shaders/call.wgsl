@@ -49,6 +49,11 @@ fn nth_cell(view: View, position: u32) -> u32 {
     return view.start + position / area * view.stride + position % area * view.quads;
 }
 
+// The place of one number of a view, counted in floats.
+fn float_at(view: View, row: u32, item: u32, channel: u32) -> u32 {
+    return 4 * (view.start + row * view.stride + item * view.quads) + channel;
+}
+
 struct Thread {
     @builtin(local_invocation_index) index: u32,
     @builtin(workgroup_id) group: vec3u,

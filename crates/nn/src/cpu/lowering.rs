@@ -11,6 +11,7 @@ use super::ops::conv::{Convolution, Flatten, Source};
 use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
 use super::ops::embed::Lookup;
+use super::ops::items::{Pool, Score};
 use super::ops::patches::Window;
 use super::program::{Program, TapeOp};
 use super::stage::{Activations, Stage};
@@ -74,6 +75,8 @@ pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
                 None => lowering.dense(group, &groups),
             },
             Op::Concat => lowering.concat(group[0]),
+            Op::Pool => lowering.pool(group[0]),
+            Op::Score { .. } => lowering.score(group[0]),
             // These are read where they lie.
             Op::Input { .. } | Op::Embed(_) | Op::Slice { .. } => {}
         }
@@ -102,7 +105,9 @@ fn has_input_floats(graph: &Graph, node: usize) -> bool {
 
 /// Neighbouring outputs that read one value are computed by one product.
 fn share_a_stage(graph: &Graph, a: usize, b: usize) -> bool {
-    [a, b].iter().all(|node| graph.outputs().contains(node))
+    [a, b]
+        .iter()
+        .all(|&node| graph.outputs().contains(&node) && graph.nodes()[node].affine().is_some())
         && source(graph, a).0 == source(graph, b).0
 }
 
@@ -136,7 +141,7 @@ impl Lowering<'_> {
                 columns,
                 order,
                 noise,
-                is_output: graph.outputs().contains(&node),
+                is_output: graph.last_layers().any(|last| last == node),
             }
         });
         let sections = sections.collect();
@@ -152,7 +157,7 @@ impl Lowering<'_> {
         let (node, from) = (&graph.nodes()[layers[0]], &graph.nodes()[read]);
         let splits_a_pair =
             node.window().and(from.window()).is_some_and(|from| from.channels % 2 == 1);
-        let may_round = !graph.outputs().contains(&layers[0])
+        let may_round = graph.last_layers().all(|last| last != layers[0])
             && !has_input_floats(graph, read)
             && !splits_a_pair;
         let bf16 = (is_wanted && may_round).then(|| Bf16::detect(self.program.level)).flatten();
@@ -167,7 +172,9 @@ impl Lowering<'_> {
     fn conv(&mut self, node: usize, affine: &Affine, conv: Conv) {
         let index = self.graph.nodes()[node].inputs[0];
         let input = &self.graph.nodes()[index];
-        let search = affine.layer.weight.range.len() >= WORK_PER_SEARCH;
+        // A window of one cell is quick to look up, and its repeats save work in every later layer.
+        let is_cell = conv == Conv::over_cells(conv.channels, conv.kernel[1]);
+        let search = is_cell || affine.layer.weight.range.len() >= WORK_PER_SEARCH;
         let (source, window, order): (_, _, Vec<_>) = match input.op {
             Op::Input { pixels, start } => (
                 Source::Image(pixels, start..start + input.shape.size()),
@@ -223,6 +230,41 @@ impl Lowering<'_> {
         self.places[node] = Place { conv: None, columns: to, order };
     }
 
+    fn columns(&mut self, width: usize, spare: usize) -> Columns {
+        Columns { value: self.span(width, spare), gradient: self.span(width, spare) }
+    }
+
+    /// Gives a node its own copy on the tape of the convolution that it reads.
+    fn items(&mut self, node: usize) -> Columns {
+        let input = self.graph.nodes()[node].inputs[0];
+        let conv = self.places[input].conv.expect("it reads a convolution");
+        let to = self.columns(self.graph.nodes()[input].shape.size(), SPILL);
+        self.program.flattens.push(Flatten { conv, to, offset: 0 });
+        to
+    }
+
+    fn pool(&mut self, node: usize) {
+        let (items, out) =
+            (self.items(node), self.columns(self.graph.nodes()[node].shape.channels, 0));
+        self.program.ops.push(TapeOp::Pool(Pool { items, out }));
+        self.places[node].columns = out;
+    }
+
+    fn score(&mut self, node: usize) {
+        let Node { inputs, shape, .. } = &self.graph.nodes()[node];
+        let (items, out) = (self.items(node), self.columns(shape.channels, 0));
+        let (channels, asking) =
+            (self.graph.nodes()[inputs[0]].shape.channels, self.places[inputs[1]].columns);
+        self.program.ops.push(TapeOp::Score(Score { items, asking, out, channels }));
+        self.store(out);
+    }
+
+    /// Makes a value the next part of a row of output.
+    fn store(&mut self, from: Columns) {
+        self.program.stores.push(Store { from, start: self.program.output_width });
+        self.program.output_width += from.value.width;
+    }
+
     fn transfer(&mut self, from: usize, to: Columns, offset: usize, adds: bool) {
         let from = self.places[from].columns;
         self.program.ops.push(TapeOp::Transfer(Transfer { from, to, offset, adds }));
@@ -255,8 +297,7 @@ impl Lowering<'_> {
         self.program.ops.push(TapeOp::Dense(dense));
         self.places[group[0]] = Place { conv: None, columns, order };
         if graph.outputs().contains(&group[0]) {
-            self.program.stores.push(Store { from: columns, start: self.program.output_width });
-            self.program.output_width += own.out.width;
+            self.store(columns);
         }
     }
 }

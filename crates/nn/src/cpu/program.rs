@@ -12,6 +12,7 @@ use super::ops::conv::{Convolution, Flatten, Trace};
 use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
 use super::ops::embed::Lookup;
+use super::ops::items::{Pool, Score};
 use super::ops::noisy::RowNoise;
 use super::stage::Weights;
 use crate::{Graph, Inputs};
@@ -21,6 +22,8 @@ use crate::{Graph, Inputs};
 pub enum TapeOp {
     Dense(Dense),
     Transfer(Transfer),
+    Pool(Pool),
+    Score(Score),
 }
 
 /// A forward pass runs these lists of ops in turn, and a backward pass runs them in reverse.
@@ -218,6 +221,8 @@ impl Program {
                     None => dense.forward(self.level, weights, tape, room),
                 },
                 TapeOp::Transfer(transfer) => transfer.forward(tape),
+                TapeOp::Pool(pool) => pool.forward(self.level, tape),
+                TapeOp::Score(score) => score.forward(self.level, tape),
             }
         }
     }
@@ -243,6 +248,8 @@ impl Program {
                     dense.backward(self.level, weights, batch, tape, &mut chunk.room)
                 }
                 TapeOp::Transfer(transfer) => transfer.backward(tape),
+                TapeOp::Pool(pool) => pool.backward(self.level, tape),
+                TapeOp::Score(score) => score.backward(self.level, tape),
             }
         }
     }
@@ -264,7 +271,7 @@ impl Program {
     pub fn dense_gradient(&self, piece: &Piece, tape: Matrix, out: &mut [Line], room: &mut Room) {
         let mut layers = self.ops.iter().filter_map(|op| match op {
             TapeOp::Dense(dense) => Some(dense),
-            TapeOp::Transfer(_) => None,
+            _ => None,
         });
         let dense = layers.nth(piece.stage - self.convs.len()).expect("the stage is a dense one");
         dense.gradient(self.level, &piece.rows, tape, out, &mut room.pairs);

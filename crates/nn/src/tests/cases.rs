@@ -66,6 +66,7 @@ pub fn graph(rng: &mut Random, images: usize) -> Graph {
     loop {
         let plain = Architecture {
             images: (0..images).map(|_| image(rng)).collect(),
+            sets: Vec::new(),
             embedding: rng.random_bool(0.3).then(|| Embedding {
                 codes: rng.random_range(1..3),
                 rows: 700,

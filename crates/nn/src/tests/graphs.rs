@@ -5,7 +5,7 @@ use rand::{Rng, RngExt};
 
 use super::{Activation, Conv, Graph, Pixels, Shape, Style};
 
-/// A graph with branches, joins, shares and layers without a ReLU.
+/// A graph with branches, joins, shares, pools, scores and layers without a ReLU.
 pub fn tangle(rng: &mut impl Rng) -> Graph {
     let mut graph = Graph::default();
     // The values that nothing reads yet.
@@ -19,6 +19,11 @@ pub fn tangle(rng: &mut impl Rng) -> Graph {
     for name in ["left", "right"] {
         loose.push(graph.conv(name, trunk, conv(rng), Activation::NormRelu));
     }
+    let rows =
+        graph.input(Pixels::Floats, Shape { items: [rng.random_range(1..6), 1], channels: 3 });
+    let cells = Conv::over_cells(rng.random_range(6..40), 1);
+    let items = graph.conv("items", rows, cells, Activation::NormRelu);
+    loose.push(graph.pool(items));
     for _ in 0..rng.random_range(1..4) {
         loose.rotate_left(1);
         let joined = graph.concat(&std::mem::take(&mut loose));
@@ -30,10 +35,14 @@ pub fn tangle(rng: &mut impl Rng) -> Graph {
         loose.push(graph.input(Pixels::Floats, Shape::flat(3)));
     }
     let (last, rest) = (loose.remove(0), graph.concat(&loose));
-    for input in [last, rest, rest] {
+    for (i, input) in [last, last, rest, rest].into_iter().enumerate() {
         let style =
             Style { activation: Activation::None, noisy: rng.random(), shared_bias: rng.random() };
-        graph.output("output", input, rng.random_range(1..7), style);
+        let (width, queries) = (rng.random_range(1..7), rng.random_range(1..3));
+        match i {
+            1 => graph.scores("output", [input, items], [width + 5 * queries, queries], style),
+            _ => graph.output("output", input, width, style),
+        }
     }
     graph
 }

@@ -43,6 +43,27 @@ impl Twin<'_> {
                     };
                     (0..size).map(|i| self.parameters[entry(i)]).collect()
                 }
+                Op::Pool => {
+                    let channels = || read.chunks(2 * read.len() / size);
+                    let means = channels().map(|all| all.iter().sum::<f64>() / all.len() as f64);
+                    means
+                        .chain(channels().map(|all| all.iter().copied().fold(f64::MIN, f64::max)))
+                        .collect()
+                }
+                &Op::Score { queries } => {
+                    let shape = graph.nodes()[node.inputs[0]].shape;
+                    let (items, asking) = read.split_at(shape.size());
+                    let term = |i: usize, c: usize| {
+                        items[c * shape.count() + i / queries]
+                            * asking[size + i % queries * shape.channels + c]
+                    };
+                    let score = |i: usize| {
+                        let channels = if i < shape.count() * queries { shape.channels } else { 0 };
+                        (0..channels).map(|c| term(i, c)).sum::<f64>()
+                            / (shape.channels as f64).sqrt()
+                    };
+                    (0..size).map(|i| asking[i] + score(i)).collect()
+                }
                 Op::Concat => read,
                 &Op::Slice { start } => read[start..start + size].into(),
             });

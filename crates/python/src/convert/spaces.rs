@@ -12,6 +12,9 @@ use crate::error::{Result, refuse};
 /// The most numbers in an observation whose remainders are kept, which doubles the size of replay.
 const MOST_PRECISE: usize = 4096;
 
+/// The most members of a Sequence.
+const MOST_MEMBERS: usize = 64;
+
 /// An unnamed environment with these spaces.
 pub(crate) fn spec(observations: &Bound<'_, PyAny>, actions: &Bound<'_, PyAny>) -> Result<EnvSpec> {
     let (kinds, mut seen) = (actions.py().import("gymnasium.spaces")?, Seen::default());
@@ -60,12 +63,33 @@ fn convert(
         };
         return Ok(Space::Dict(members.map(entry).collect::<Result<_>>()?));
     }
+    // MiniGrid's missions are a space of its own, whose type is `str`.
+    let dtype = space.getattr_opt("dtype")?;
+    if dtype
+        .is_some_and(|dtype| dtype.cast::<PyArrayDescr>().is_ok_and(|dtype| dtype.kind() == b'U'))
+    {
+        return Ok(Space::Text);
+    }
+    if is("Sequence")? && depth < Space::MAX_DEPTH {
+        let member = convert(&space.getattr("feature_space")?, kinds, key, depth + 1, seen)?;
+        if matches!(member, Space::Tuple(_)) && space.getattr("stack")?.is_truthy()? {
+            refuse!("a stacked Sequence of Tuples could be read two ways; set `stack=False`");
+        }
+        return Ok(Space::sequence(member, MOST_MEMBERS));
+    }
     if !(is("Box")? || is("Discrete")? || is("MultiDiscrete")? || is("MultiBinary")?) {
+        let way_round = if is("Graph")? {
+            "; give a graph's nodes as a Sequence, each with what its edges say of it"
+        } else if is("OneOf")? {
+            "; give the choice as a Discrete in a Dict, beside every option with zeros for the unused"
+        } else {
+            ""
+        };
         let cure =
             key.map(|key| format!(", or drop `{key}` with `gymnasium.wrappers.FilterObservation`"));
         refuse!(
-            "{} is not a space that swiftq reads; use Gymnasium's Box, Discrete, MultiDiscrete or \
-             MultiBinary, alone or in a Tuple or a Dict{}",
+            "{} is not a space that swiftq reads; use Gymnasium's Box, Discrete, MultiDiscrete, \
+             MultiBinary, Text or Sequence, alone or in a Tuple or a Dict{}{way_round}",
             describe(space),
             cure.unwrap_or_default()
         );

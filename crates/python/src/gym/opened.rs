@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use numpy::PyReadonlyArray3;
 use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray3};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
@@ -45,6 +45,29 @@ impl Opened {
         let explained = (error.is_instance_of::<PyTypeError>(py))
             .then(|| self.object.bind(py).call_method1("check_signature", (error.value(py),)));
         explained.and_then(|checked| checked.err()).unwrap_or(error).into()
+    }
+
+    pub(super) fn goal_rewards(
+        &self,
+        achieved: &[f32],
+        desired: &[f32],
+        rewards: &mut [f64],
+    ) -> swiftq::Result<bool> {
+        attach(|py| {
+            let [achieved, desired] =
+                [achieved, desired].map(|goals| PyArray1::from_slice(py, goals));
+            let answers = self.object.bind(py).call_method1("goal_rewards", (achieved, desired))?;
+            let answers: Option<PyReadonlyArray1<'_, f64>> = answers.extract()?;
+            let answers = answers.filter(|answers| answers.len() == rewards.len());
+            Ok(answers
+                .map(|answers| {
+                    rewards
+                        .iter_mut()
+                        .zip(answers.as_array())
+                        .for_each(|(out, &answer)| *out = answer)
+                })
+                .is_some())
+        })
     }
 
     pub(super) fn statistics(&self) -> swiftq::Result<Statistics> {

@@ -308,6 +308,15 @@ impl Lanes for Vector {
         })
     }
 
+    fn goal_rewards(
+        &mut self,
+        achieved: &[f32],
+        desired: &[f32],
+        rewards: &mut [f64],
+    ) -> swiftq::Result<bool> {
+        self.opened.goal_rewards(achieved, desired, rewards)
+    }
+
     fn statistics(&self) -> swiftq::Result<Statistics> {
         self.opened.statistics()
     }

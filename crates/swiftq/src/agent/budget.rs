@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Event};
-use crate::env::{LaneStep, Obs};
 use crate::error::refuse;
 use crate::monitor::{Cure, Evaluator, Finding, Score};
 use crate::options::plan::Plan;
-use crate::options::{Budget, Experience, Pictures};
-use crate::random::Stream;
-use crate::{Options, Result, input};
+use crate::options::{Budget, Experience};
+use crate::{Options, Result};
 
 /// The share of a budget of time that goes on measuring the speed, and the most that may.
 const TRIAL_SHARE: f64 = 0.02;
@@ -46,7 +44,7 @@ impl Agent {
     pub(crate) fn settle(&mut self, budget: Budget) -> Result<()> {
         let Some(options) = self.provisional.clone() else { return Ok(()) };
         let start = Instant::now();
-        let mut options = self.find_pictures(options)?;
+        let mut options = self.look_first(options)?;
         if self.settings.minutes > 0.0 && self.settings.schedule_steps == 0 {
             let steps = self.steps_in_time(&options, start)?;
             options = options.schedule_steps(steps.min(self.settings.steps));
@@ -65,43 +63,8 @@ impl Agent {
         Ok(())
     }
 
-    /// Adds to the user's `options` what a first observation shows, if anything depends on it.
-    pub(crate) fn find_pictures(&mut self, options: Options) -> Result<Options> {
-        if !self.looks_for_pictures(&options) {
-            return Ok(options);
-        }
-        let mut results = vec![LaneStep::default(); self.settings.n_envs];
-        let seed = Stream::Environment(0).seed(self.settings.seed);
-        self.open_lanes()?.reset(seed, &mut results).map_err(|error| error.at("step", 0))?;
-        Ok(self.with_pictures(options, results[0].first_obs.view()))
-    }
-
-    /// [`settle`](Self::settle), for a loop that the caller owns and that begins with `obs`.
-    pub(super) fn settle_on(&mut self, obs: Obs<'_>) -> Result<()> {
-        match self.provisional.clone().filter(|options| self.looks_for_pictures(options)) {
-            Some(options) => self.adopt(self.with_pictures(options, obs), Budget::Unknown),
-            None => Ok(()),
-        }
-    }
-
-    /// Whether it has only guessed which large arrays are pictures.
-    fn looks_for_pictures(&self, options: &Options) -> bool {
-        let guessed = self.settings.pictures == Pictures::Bytes && !options.has("pictures");
-        guessed && self.spec.atari.is_none()
-    }
-
-    /// An observation that is not in its space decides nothing. The loop will refuse it.
-    fn with_pictures(&self, options: Options, obs: Obs<'_>) -> Options {
-        let (encoder, mut room) = (&self.trainer.plan.encoder, Vec::new());
-        if encoder.check(encoder.with_remainders(obs, 1, &mut room), 1).is_err() {
-            return options;
-        }
-        let space = &self.spec.observation_space;
-        options.pictures(input::pictures_in(space, self.settings.image_layout, obs))
-    }
-
     /// Becomes the untrained agent that these options give. `Budget::Unknown` leaves it open.
-    fn adopt(&mut self, options: Options, budget: Budget) -> Result<()> {
+    pub(super) fn adopt(&mut self, options: Options, budget: Budget) -> Result<()> {
         let fresh = Self::configure(self.spec.clone(), self.source.clone(), options, budget)?;
         let (interrupt, lanes) = (self.interrupt.take(), self.lanes.take());
         let lanes = lanes.filter(|lanes| lanes.count() == fresh.settings.n_envs);

@@ -100,6 +100,9 @@ impl Agent {
         let start = Instant::now();
         let result = work(&mut self.trainer, &mut self.results);
         self.history.log.seconds += start.elapsed().as_secs_f64();
+        if let Some(gamma) = self.trainer.state.horizon.gamma {
+            self.settings.choose_gamma(gamma);
+        }
         self.in_step &= matches!(result, Ok(_) | Err(Error::Memory(_)));
         if result.is_err() {
             self.trainer.guard.release();

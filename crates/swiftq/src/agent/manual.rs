@@ -53,7 +53,7 @@ impl Agent {
         let before = self.steps();
         let learned = self.train(|trainer, results| {
             trainer.store(results)?;
-            trainer.learn_and_sync(trainer.steps(), || false).map(drop)
+            trainer.learn_and_sync(None, trainer.steps(), || false).map(drop)
         });
         // A refused report can be given again.
         self.history.acted = self.steps() == before;

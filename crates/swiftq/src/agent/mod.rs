@@ -3,6 +3,7 @@
 mod budget;
 mod checkpoint;
 mod evaluation;
+mod first_look;
 mod learn;
 mod manual;
 mod setup;
@@ -96,6 +97,7 @@ impl Agent {
             frame_stack: self.settings.frame_stack,
             image_layout: self.settings.image_layout,
             pictures: self.settings.pictures,
+            grid_codes: self.settings.grid_codes,
             observation_mask: self.settings.observation_mask,
             masked: state.masked == Some(true),
             architecture: match &plan.model {

@@ -138,6 +138,15 @@ impl Lanes for ReorderedLanes {
         self.lanes.step(actions, out).map(|()| self.reorder(out))
     }
 
+    fn goal_rewards(
+        &mut self,
+        achieved: &[f32],
+        desired: &[f32],
+        rewards: &mut [f64],
+    ) -> Result<bool> {
+        self.lanes.goal_rewards(achieved, desired, rewards)
+    }
+
     fn snapshot(&self) -> Option<Vec<u8>> {
         self.lanes.snapshot()
     }

@@ -175,6 +175,17 @@ pub trait Lanes: Send {
     /// `out` still holds what the last call wrote.
     fn step(&mut self, actions: &[usize], out: &mut [LaneStep]) -> Result<()>;
 
+    /// [`Env::goal_reward`](super::Env::goal_reward) for as many pairs of goals, end to end, as
+    /// `rewards` has room for. Says whether it could work them out.
+    fn goal_rewards(
+        &mut self,
+        _achieved: &[f32],
+        _desired: &[f32],
+        _rewards: &mut [f64],
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
     /// All that is needed to continue exactly, if that can be had.
     fn snapshot(&self) -> Option<Vec<u8>> {
         None

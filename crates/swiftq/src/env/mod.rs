@@ -9,6 +9,7 @@ mod single;
 mod snapshot;
 mod space;
 mod step;
+mod text;
 
 pub use lanes::{
     AtariProtocol, EnvSource, EnvSpec, IntoEnvSource, LaneStep, Lanes, Purpose, Request, Statistics,
@@ -18,3 +19,4 @@ pub use observation::{Obs, Observation};
 pub use single::{Env, from_fn};
 pub use space::{Digit, Element, Leaf, Space, legal_combinations};
 pub use step::{Frame, Step};
+pub use text::{TEXT_FLAGS, text_flags};

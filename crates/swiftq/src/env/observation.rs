@@ -45,6 +45,27 @@ pub struct Obs<'a> {
     pub mask: &'a [bool],
 }
 
+impl Obs<'_> {
+    /// A hash of its numbers, which is the same in every build.
+    pub(crate) fn digest(self) -> u64 {
+        let (words, end) = self.bytes.as_chunks::<4>();
+        let words = words
+            .iter()
+            .map(|&word| u32::from_le_bytes(word))
+            .chain(end.iter().map(|&byte| byte.into()));
+        self.values.iter().map(|value| value.to_bits()).chain(words).fold(1, |digest: u64, word| {
+            (digest.rotate_left(23) ^ u64::from(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        })
+    }
+
+    /// The last of the frames that it holds, given the values and bytes in one.
+    #[inline]
+    pub(crate) fn newest(self, (values, bytes): (usize, usize)) -> Self {
+        let values = &self.values[self.values.len() - values..];
+        Self { values, bytes: &self.bytes[self.bytes.len() - bytes..], ..self }
+    }
+}
+
 impl<'a> From<&'a Observation> for Obs<'a> {
     fn from(observation: &'a Observation) -> Self {
         observation.view()

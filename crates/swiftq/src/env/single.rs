@@ -40,6 +40,13 @@ pub trait Env: Send + 'static {
         Vec::new()
     }
 
+    /// The reward of a step that `achieved` one goal while another was `desired`. If its
+    /// observations are a Dict with the keys `achieved_goal` and `desired_goal`, this lets an agent
+    /// learn from the goals that it reached by chance.
+    fn goal_reward(&self, _achieved: &[f32], _desired: &[f32]) -> Option<f64> {
+        None
+    }
+
     /// Its whole state, which lets a checkpoint resume in the middle of an episode.
     fn snapshot(&self) -> Option<Vec<u8>> {
         None
@@ -155,6 +162,19 @@ impl<E: Env> Lanes for EnvCopies<E> {
             }
         }
         Ok(())
+    }
+
+    fn goal_rewards(
+        &mut self,
+        achieved: &[f32],
+        desired: &[f32],
+        rewards: &mut [f64],
+    ) -> Result<bool> {
+        let (env, width) = (&self.lanes[0].env, achieved.len() / rewards.len());
+        let pairs = achieved.chunks_exact(width).zip(desired.chunks_exact(width));
+        Ok(pairs.zip(rewards).all(|((achieved, desired), out)| {
+            env.goal_reward(achieved, desired).map(|reward| *out = reward).is_some()
+        }))
     }
 
     fn snapshot(&self) -> Option<Vec<u8>> {

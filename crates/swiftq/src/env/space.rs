@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::TEXT_FLAGS;
 use crate::Result;
 use crate::error::refuse;
 
 /// A set of observations or actions.
 ///
 /// An [`Observation`](super::Observation) holds the numbers of each [leaf](Space::leaves) in order,
-/// row-major. Boxes of bytes and of booleans go in its `bytes`, and all else in its `values`.
+/// row-major. Text and Boxes of bytes or booleans go in its `bytes`, and all else in its `values`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Space {
@@ -42,6 +43,16 @@ pub enum Space {
         shape: Vec<usize>,
         /// What it holds.
         element: Element,
+    },
+    /// Words, held as the flags that [`text_flags`](super::text_flags) gives.
+    Text,
+    /// Members that come and go, in no order that matters. [`Space::sequence`] makes one.
+    Sequence {
+        /// What each is.
+        member: Box<Space>,
+        /// The most members, and the numbers in the row of each: a 1, then its `values`, then its
+        /// `bytes`. The rows after the last member are zeros.
+        shape: [usize; 2],
     },
     /// Several spaces in order.
     Tuple(Vec<Space>),
@@ -120,12 +131,23 @@ impl Space {
         Self::Box { shape: shape.to_vec(), element: Element::Byte(vec![0], vec![255]) }
     }
 
+    /// Up to `limit` members of another space.
+    pub fn sequence(member: Self, limit: usize) -> Self {
+        let (values, bytes) = member.lengths();
+        Self::Sequence {
+            member: member.into(),
+            shape: [limit, values.saturating_add(bytes).saturating_add(1)],
+        }
+    }
+
     /// The shape of a leaf's array, empty for a single number.
     pub fn shape(&self) -> &[usize] {
         match self {
             Self::MultiDiscrete { shape, .. }
             | Self::MultiBinary { shape }
             | Self::Box { shape, .. } => shape,
+            Self::Text => &[TEXT_FLAGS],
+            Self::Sequence { shape, .. } => shape,
             Self::Discrete { .. } | Self::Tuple(_) | Self::Dict(_) => &[],
         }
     }
@@ -157,8 +179,10 @@ impl Space {
                 );
                 continue;
             }
-            let in_bytes =
-                matches!(space, Self::Box { element: Element::Byte(..) | Element::Bool, .. });
+            let in_bytes = matches!(
+                space,
+                Self::Text | Self::Box { element: Element::Byte(..) | Element::Bool, .. }
+            );
             let end = &mut ends[usize::from(in_bytes)];
             let range = *end..end.saturating_add(space.elements());
             *end = range.end;
@@ -185,7 +209,7 @@ impl Space {
                 sizes.iter().zip(starts).map(|(&size, &start)| Digit { start, size }).collect(),
             ),
             Self::MultiBinary { .. } | Self::Box { element: Element::Bool, .. } => binary(),
-            Self::Box { element: Element::Float, .. } => None,
+            Self::Box { element: Element::Float, .. } | Self::Text | Self::Sequence { .. } => None,
             Self::Box { element: Element::Int(low, high) | Element::Byte(low, high), .. } => {
                 let bounds = low.iter().cycle().zip(high.iter().cycle()).take(self.elements());
                 let digit = |(&low, &high): (&i64, &i64)| {
@@ -251,6 +275,15 @@ impl Space {
                 if !(bounds(low) && bounds(high)) =>
             {
                 refuse!("the space {self} needs one bound for each element, or one for all")
+            }
+            Self::Sequence { member, shape } => {
+                let is_nested = |leaf: &Leaf| matches!(leaf.space, Self::Sequence { .. });
+                if member.leaves().iter().any(is_nested) {
+                    refuse!("a Sequence cannot hold another; pad the inner one to a Box")
+                } else if *self != Self::sequence(*member.clone(), shape[0]) {
+                    refuse!("the rows of {self} do not fit its members; use `Space::sequence`")
+                }
+                member.check(depth + 1)
             }
             _ => Ok(()),
         }
@@ -318,6 +351,8 @@ impl fmt::Display for Space {
                 };
                 write!(f, "Box({shape:?}, {element})")
             }
+            Self::Text => write!(f, "Text"),
+            Self::Sequence { member, .. } => write!(f, "Sequence({member})"),
             Self::Tuple(parts) => {
                 let parts: Vec<_> = parts.iter().map(Self::to_string).collect();
                 write!(f, "Tuple({})", parts.join(", "))

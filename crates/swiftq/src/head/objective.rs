@@ -90,8 +90,12 @@ impl Row<'_> {
     /// The target for that value.
     #[inline(always)]
     fn aim(&self) -> f32 {
-        let SampledTransition { reward, discount, .. } = self.transition;
-        target::td_target(reward, discount, self.choosing.values, self.valuing.values, self.mask)
+        let SampledTransition { action, reward, discount, dead, .. } = self.transition;
+        let (choosing, valuing) = (self.choosing.values, self.valuing.values);
+        match dead.and_then(|dead| Some((dead, target::best_other(choosing, self.mask, action)?))) {
+            Some((dead, other)) => target::dead_target(dead, reward, discount, valuing[other]),
+            None => target::td_target(reward, discount, choosing, valuing, self.mask),
+        }
     }
 
     /// How far the output is from the one whose value would be `aim`.
@@ -224,8 +228,8 @@ mod tests {
             Kind::Quantile { atoms: 4 },
         ];
         let transitions = [
-            SampledTransition { action: 2, reward: 0.3, discount: 0.9, weight: 1.0 },
-            SampledTransition { action: 0, reward: -1.0, discount: 0.0, weight: 0.5 },
+            SampledTransition { action: 2, reward: 0.3, discount: 0.9, weight: 1.0, dead: None },
+            SampledTransition { action: 0, reward: -1.0, discount: 0.0, weight: 0.5, dead: None },
         ];
         let mut rng = crate::Rng::seed_from_u64(1);
         for (kind, dueling) in kinds.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {

@@ -53,7 +53,10 @@ impl Curve {
 
         let (mean, deviation) = moments(sorted.iter().map(|&x| local(x).clamp(low, high)));
         let gain = deviation.recip().min(REACH / (high - mean).max(mean - low));
-        let straight = Self { origin, bend: None, shift: mean as f32, gain: gain as f32 };
+        // A feature that mostly rests at one value is shown as 0 there, which the engine can skip.
+        let [early, late] = [1, 7].map(|eighths| sorted[eighths * sorted.len() / 8]);
+        let shift = if early == late { local(early) } else { mean };
+        let straight = Self { origin, bend: None, shift: shift as f32, gain: gain as f32 };
 
         let core = moments(thinned.iter().map(|&x| x.clamp(at(0.06), at(0.94)))).1;
         let below = |knot: f64| thinned.partition_point(|&x| local(x) < knot) as f64;

@@ -2,21 +2,26 @@
 
 mod check;
 mod curve;
+mod goals;
+mod grid;
 mod images;
 mod mask;
+mod parts;
 mod role;
 mod scaling;
+mod sets;
 mod survey;
 
-use std::ops::Range;
-
 pub(crate) use check::check_mask;
-pub use images::{ImageLayout, Pictures};
+pub(crate) use goals::GoalKeys;
+pub(crate) use grid::{CodeGrid, HOT, MODULUS, codes_in, float_grids};
+pub use images::{GridCodes, ImageLayout, Pictures};
 pub(crate) use mask::MaskKey;
+pub(crate) use parts::EncodedLeaf;
 pub(crate) use role::{PICTURE_SIDE, Role, pictures_in};
 pub(crate) use scaling::{Bend, KNOTS, Scaling};
 pub(crate) use survey::Survey;
-use swiftq_nn::{Conv, Embedding, Image, Inputs, Pixels};
+use swiftq_nn::{Conv, Embedding, Image, Inputs, Pixels, RowSet};
 
 use crate::Result;
 use crate::env::{Digit, EnvSpec, Obs, Space};
@@ -24,20 +29,8 @@ use crate::error::refuse;
 
 /// The most states in a table, so that a state's number is exact in an `f32`.
 const MAX_STATES: usize = 1 << 24;
-/// A discrete value with more choices than this is cheaper to look up than to spell out as a one-hot.
-const LONGEST_ONE_HOT: usize = 256;
-
-/// One leaf of the observation space, and its place in a row.
-#[derive(Clone, Debug)]
-pub(crate) struct EncodedLeaf {
-    pub(crate) path: String,
-    /// Whether it comes from an observation's `bytes`, and from where in one frame.
-    pub(crate) in_bytes: bool,
-    pub(crate) source: Range<usize>,
-    pub(crate) role: Role,
-    /// Where its first frame goes. Its other frames follow directly.
-    pub(crate) start: usize,
-}
+/// The channels of the layer that reads each cell of a grid of codes.
+const CELL_CHANNELS: usize = 16;
 
 /// The choices that decide how a space's observations are encoded.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +43,9 @@ pub(crate) struct Encoding {
     pub(crate) precise: bool,
     /// The width of the embedding, or 0 for none.
     pub(crate) embedding_size: usize,
+    pub(crate) grid_codes: GridCodes,
+    /// The count of actions, if tables are also to be read as sets of rows.
+    pub(crate) actions_for_sets: Option<usize>,
 }
 
 #[cfg(test)]
@@ -62,12 +58,14 @@ impl Default for Encoding {
             table: false,
             precise: false,
             embedding_size: 0,
+            grid_codes: GridCodes::None,
+            actions_for_sets: None,
         }
     }
 }
 
-/// Encodes observations. A table's row is its state's number. A network's row has the images as
-/// planes, and then the features, with discrete ones one-hot. Labels go apart, as codes.
+/// Encodes observations. A table's row is its state's number. A network's row has the images and
+/// the sets as planes, and then the features, with discrete ones one-hot. Labels go apart, as codes.
 #[derive(Clone, Debug)]
 pub(crate) struct Encoder {
     pub(crate) parts: Vec<EncodedLeaf>,
@@ -95,42 +93,15 @@ pub(crate) struct EncodedRows {
 
 impl Encoder {
     pub(crate) fn new(space: &Space, encoding: Encoding) -> Result<Self> {
-        let Encoding { stack, layout, pictures, table, precise, embedding_size } = encoding;
+        let Encoding { stack, table, precise, .. } = encoding;
         space.check(0)?;
         if table {
             check_indexable(space)?;
         }
-        let (mut parts, mut embedding) =
-            (Vec::new(), Embedding { codes: 0, rows: 0, width: embedding_size });
-        for leaf in space.leaves() {
-            let role = match leaf.space.digits().filter(|_| table) {
-                Some(digits) => Role::Digits(digits),
-                None => Role::of(&leaf, layout, pictures)?,
-            };
-            let is_long =
-                |digit: &Digit| !table && embedding_size > 0 && digit.size > LONGEST_ONE_HOT;
-            let role = match role {
-                Role::Digits(digits) if digits.iter().any(is_long) => {
-                    let first = embedding.rows;
-                    embedding.rows =
-                        digits.iter().fold(first, |rows, digit| rows.saturating_add(digit.size));
-                    Role::Labels { digits, first }
-                }
-                role => role,
-            };
-            parts.push(EncodedLeaf {
-                path: leaf.path,
-                in_bytes: leaf.in_bytes,
-                source: leaf.range,
-                role,
-                start: 0,
-            });
-        }
+        let (mut parts, mut embedding) = parts::choose(space, encoding)?;
         let mut row = (0usize, 0usize);
-        for images in [true, false] {
-            for part in
-                parts.iter_mut().filter(|part| matches!(part.role, Role::Image { .. }) == images)
-            {
+        for turn in 0..3 {
+            for part in parts.iter_mut().filter(|part| part.turn() == turn) {
                 let end = match part.role {
                     Role::Labels { .. } => &mut embedding.codes,
                     _ if part.stays_bytes() => &mut row.1,
@@ -161,19 +132,42 @@ impl Encoder {
         Ok(Self { mask_key: key.transpose()?, ..encoder })
     }
 
-    /// The network's image inputs, each read by the `convs` for one frame's shape.
-    pub(crate) fn images(&self, convs: impl Fn([usize; 3]) -> Vec<Conv>) -> Vec<Image> {
+    /// The network's image inputs, each read by the `convs` for one frame's shape and
+    /// whether it is a grid of codes.
+    pub(crate) fn images(&self, convs: impl Fn([usize; 3], bool) -> Vec<Conv>) -> Vec<Image> {
         let image = |part: &EncodedLeaf| match part.role {
             Role::Image {
                 shape: shape @ [channels, height, width], scale, stays_bytes, ..
             } => Some(Image {
                 shape: [channels * self.stack, height, width],
                 pixels: if stays_bytes { Pixels::Bytes(scale) } else { Pixels::Floats },
-                convs: convs(shape),
+                convs: convs(shape, false),
             }),
+            Role::Codes(grid @ CodeGrid { shape: [_, height, width], .. }) => {
+                let cells = Conv::over_cells(CELL_CHANNELS, grid.cell());
+                Some(Image {
+                    shape: [self.stack, height, grid.sides()[1]],
+                    pixels: Pixels::Bytes(f32::from(HOT).recip()),
+                    convs: [vec![cells], convs([CELL_CHANNELS, height, width], true)].concat(),
+                })
+            }
             _ => None,
         };
-        self.parts.iter().filter_map(image).collect()
+        self.parts.iter().filter(|part| part.set.is_none()).filter_map(image).collect()
+    }
+
+    /// The network's sets, whose rows go through layers of these `widths`, for a head of `atoms`.
+    pub(crate) fn sets(&self, widths: &[usize], atoms: usize) -> Vec<RowSet> {
+        let mut sets = Vec::new();
+        for part in &self.parts {
+            let Some((set, member)) = part.set else { continue };
+            if set == sets.len() {
+                let scores = usize::from(member.for_actions) * atoms;
+                sets.push(RowSet { shape: [0, member.rows], widths: widths.into(), scores });
+            }
+            sets[set].shape[0] += self.stack * part.width() / member.rows;
+        }
+        sets
     }
 
     /// The network's labels, if it has any.
@@ -192,7 +186,7 @@ impl Encoder {
         let plain = self
             .parts
             .iter()
-            .filter(|part| !matches!(part.role, Role::Image { .. } | Role::Labels { .. }));
+            .filter(|part| part.turn() == 2 && !matches!(part.role, Role::Labels { .. }));
         plain.map(|part| part.width() * self.stack).sum()
     }
 
@@ -306,6 +300,13 @@ impl Encoder {
                     *code = (first + value as i64 - digit.start) as u32;
                     first += digit.size as i64;
                 }
+            } else if let Role::Codes(grid) = &part.role {
+                let out = &mut bytes[part.start + frame * part.width()..];
+                if part.in_bytes {
+                    grid.encode(&pixels[source], out)
+                } else {
+                    grid.encode(&values[source], out)
+                }
             } else if part.stays_bytes() {
                 part.copy(
                     &pixels[source],
@@ -353,56 +354,6 @@ impl Encoder {
     }
 }
 
-impl EncodedLeaf {
-    /// The inputs that one frame of it gives a network.
-    pub(crate) fn width(&self) -> usize {
-        match &self.role {
-            Role::Digits(digits) => digits.iter().map(|digit| digit.size).sum(),
-            _ => self.source.len(),
-        }
-    }
-
-    pub(crate) fn has_remainders(&self) -> bool {
-        !self.in_bytes && matches!(self.role, Role::Numbers | Role::Image { .. })
-    }
-
-    /// Whether this input of a row is one of its pixels, and it is a picture of floats.
-    fn has_pixel(&self, input: usize, stack: usize) -> bool {
-        matches!(self.role, Role::Image { is_picture: true, stays_bytes: false, .. })
-            && (self.start..self.start + stack * self.width()).contains(&input)
-    }
-
-    pub(crate) fn stays_bytes(&self) -> bool {
-        matches!(self.role, Role::Image { stays_bytes: true, .. })
-    }
-
-    fn is_copied(&self) -> bool {
-        match self.role {
-            Role::Numbers | Role::Flags => !self.in_bytes,
-            Role::Digits(_) | Role::Labels { .. } => false,
-            Role::Image { interleaved, stays_bytes, .. } => {
-                interleaved == 1 && stays_bytes == self.in_bytes
-            }
-        }
-    }
-
-    /// Copies one frame, putting an image's channels first.
-    #[inline]
-    fn copy<T: Copy, U>(&self, source: &[T], out: &mut [U], convert: impl Fn(T) -> U) {
-        let Role::Image {
-            interleaved: interleaved @ 2.., shape: [channels, height, width], ..
-        } = self.role
-        else {
-            return out.iter_mut().zip(source).for_each(|(out, &value)| *out = convert(value));
-        };
-        for (channel, plane) in out.chunks_exact_mut(height * width).take(channels).enumerate() {
-            let (picture, colour) = (channel / interleaved, channel % interleaved);
-            let pixels = source[picture * interleaved * plane.len()..].chunks_exact(interleaved);
-            plane.iter_mut().zip(pixels).for_each(|(out, pixel)| *out = convert(pixel[colour]));
-        }
-    }
-}
-
 fn check_indexable(space: &Space) -> Result<()> {
     let cure = "use a network, such as the default or the preset `dqn`";
     if let Some(leaf) = space.leaves().iter().find(|leaf| leaf.space.digits().is_none()) {
@@ -441,7 +392,10 @@ mod tests {
         };
         let expected = [1., 3., 2., 4., 5., 7., 6., 8., 1., 0., 0., 0., 0., 1., 200., 9.];
         assert_eq!(encoder.encode(raw, 1, None, &mut EncodedRows::default()).floats, expected);
-        assert_eq!((encoder.features(), encoder.images(|_| Vec::new())[0].shape), (8, [4, 1, 2]));
+        assert_eq!(
+            (encoder.features(), encoder.images(|_, _| Vec::new())[0].shape),
+            (8, [4, 1, 2])
+        );
     }
 
     #[test]

@@ -1,14 +1,12 @@
 //! What a network makes of each leaf of an observation space.
 
-use super::{ImageLayout, Pictures};
+use super::images::channels_are_last;
+use super::{CodeGrid, ImageLayout, Pictures};
 use crate::Result;
 use crate::env::{Digit, Element, Leaf, Obs, Space};
-use crate::error::refuse;
 
 /// An image with sides at least this long may be a picture, and any other is a board.
 pub(crate) const PICTURE_SIDE: usize = 24;
-/// A board with a shorter side than this gains nothing from convolutions.
-const BOARD_SIDE: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Role {
@@ -19,7 +17,11 @@ pub(crate) enum Role {
     /// Whole numbers, each one-hot (or a digit of a table's state).
     Digits(Vec<Digit>),
     /// Whole numbers with many values, each of which has a row of the embedding from `first` on.
-    Labels { digits: Vec<Digit>, first: usize },
+    Labels {
+        digits: Vec<Digit>,
+        first: usize,
+    },
+    Codes(CodeGrid),
     Image {
         /// `[channels, height, width]` of one frame.
         shape: [usize; 3],
@@ -37,7 +39,8 @@ impl Role {
     pub(crate) fn of(leaf: &Leaf<'_>, layout: ImageLayout, pictures: Pictures) -> Result<Self> {
         let is_picture = pictures.includes(leaf);
         let (plain, top) = match leaf.space {
-            Space::Box { element: Element::Bool, .. } | Space::MultiBinary { .. } => {
+            Space::Sequence { .. } => return Ok(Self::Numbers),
+            Space::Box { element: Element::Bool, .. } | Space::MultiBinary { .. } | Space::Text => {
                 (Self::Flags, 1)
             }
             Space::Box { element: Element::Byte(_, high), .. } => {
@@ -112,39 +115,20 @@ fn is_smooth(values: &[f32], interleaved: usize, width: usize) -> bool {
     let mean = values.iter().sum::<f32>() / values.len() as f32;
     let spread: f32 = values.iter().map(|x| (x - mean).abs()).sum();
     let change = |run: &[f32], lag: usize| -> f32 {
-        run.iter().zip(&run[lag..]).map(|(a, b)| (a - b).abs()).sum()
+        // It wraps round, so that a lone mark in a corner has as many edges as one in the middle.
+        run.iter().zip(run.iter().cycle().skip(lag)).map(|(a, b)| (a - b).abs()).sum()
     };
     let across = values.chunks_exact(interleaved * width).map(|row| change(row, interleaved)).sum();
     let changes: [f32; 2] = [across, change(values, interleaved * width)];
     values.iter().all(is_shade) && changes.iter().all(|&sum| 0.0 < sum && sum < 0.6 * spread)
 }
 
-/// Which end the channels are at, or `None` if the array is too small to be an image.
-fn channels_are_last(
-    [a, b, c]: [usize; 3],
-    layout: ImageLayout,
-    leaf: &Leaf<'_>,
-) -> Result<Option<bool>> {
-    if layout != ImageLayout::Auto {
-        return Ok(Some(layout == ImageLayout::ChannelsLast));
+#[test]
+fn a_lone_mark_is_no_picture_wherever_it_is() {
+    for at in [0, 29, 465] {
+        let values: Vec<f32> = (0..900).map(|cell| f32::from(cell == at)).collect();
+        assert!(!is_smooth(&values, 1, 30));
     }
-    let is_image = |height: usize, width: usize| height.min(width) >= BOARD_SIDE;
-    // Channels are the odd side out beside a square, or far fewer than either side.
-    let stands_out = |channels: usize, height: usize, width: usize| {
-        (height == width && channels != height) || 2 * channels <= height.min(width)
-    };
-    Ok(match (is_image(b, c), is_image(a, b)) {
-        (false, false) => None,
-        (first, last) if first != last => Some(last),
-        _ => match (stands_out(a, b, c), stands_out(c, a, b)) {
-            (first, last) if first != last => Some(last),
-            _ => refuse!(
-                "`{}` has the shape [{a}, {b}, {c}], so its channels could be first or last; set \
-                 `image_layout` to channels-first, channels-last or flat",
-                leaf.path
-            ),
-        },
-    })
 }
 
 #[test]

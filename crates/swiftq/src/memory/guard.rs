@@ -198,8 +198,18 @@ mod tests {
                 let obs = Some(Obs { bytes: &bytes, ..Obs::default() });
                 let (first_obs, next_obs) = (obs.filter(|_| step == 0), obs);
                 let (stops, cuts) = (false, false);
-                memory
-                    .push(0, NewStep { first_obs, action: 0, reward: 0.0, stops, cuts, next_obs });
+                memory.push(
+                    0,
+                    NewStep {
+                        dead: false,
+                        first_obs,
+                        action: 0,
+                        reward: 0.0,
+                        stops,
+                        cuts,
+                        next_obs,
+                    },
+                );
             }
             let judge =
                 |goal, free| Guard { goal, ..Guard::new(0, false) }.judge(&memory, with_free(free));

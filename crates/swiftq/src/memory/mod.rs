@@ -18,6 +18,7 @@ use self::ring::Ring;
 pub(crate) use self::stored::{StoredMemory, StoredPosition, StoredPriorities};
 use crate::Rng;
 use crate::env::{Obs, Observation};
+use crate::target::DeadMove;
 
 /// The size of a memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +50,9 @@ pub(crate) struct NewStep<'a> {
     pub(crate) stops: bool,
     /// Whether the n-step returns of earlier steps end before this one.
     pub(crate) cuts: bool,
-    /// `None` after a termination.
+    /// Whether the move changed nothing, and seems never to.
+    pub(crate) dead: bool,
+    /// After a termination, it can be `None`.
     pub(crate) next_obs: Option<Obs<'a>>,
 }
 
@@ -63,6 +66,7 @@ pub(crate) struct SampledTransition {
     pub(crate) discount: f32,
     /// Its share of the loss.
     pub(crate) weight: f32,
+    pub(crate) dead: Option<DeadMove>,
 }
 
 /// How stored rewards are changed on reading.
@@ -74,6 +78,15 @@ pub(crate) struct Shaping {
     pub(crate) most: f32,
     /// The value of the state after a termination.
     pub(crate) ending: f32,
+    /// If dead moves are to be marked, their margin, and the reward at or below which they never pay.
+    pub(crate) dead_moves: Option<[f32; 2]>,
+}
+
+impl Shaping {
+    #[inline]
+    pub(crate) fn apply(&self, reward: f32) -> f32 {
+        (reward - self.constant).max(self.least).min(self.most)
+    }
 }
 
 /// Transitions read from memory, with their stacked observations end to end.
@@ -198,6 +211,23 @@ impl Memory {
     /// Adds to `batch` a transition whose whole return is `known`, and so needs no next observation.
     pub(crate) fn read_with_return(&self, position: Position, known: f32, batch: &mut Minibatch) {
         self.rings[position.lane].read_start(&self.shape, position.index, known, 0.0, batch);
+    }
+
+    /// Adds to `batch` one step as it was stored, with a discount of 1 or 0, and with the observation
+    /// that followed even a termination. Puts a later frame of its episode, drawn evenly, in `later`.
+    pub(crate) fn read_with_future(
+        &self,
+        position: Position,
+        rng: &mut Rng,
+        batch: &mut Minibatch,
+        later: &mut Observation,
+    ) {
+        self.rings[position.lane].read_with_future(&self.shape, position.index, rng, batch, later);
+    }
+
+    /// Whether an observation follows every step, as [`Self::read_with_future`] needs.
+    pub(crate) fn keeps_endings(&self) -> bool {
+        self.rings.iter().all(|ring| ring.end() == 0 || ring.awaits_step())
     }
 
     /// Whether the lane's last slot is an observation that the next step can start from.

@@ -1,8 +1,12 @@
 //! One lane's slots.
 
+use rand::RngExt;
+
 use super::frames::Frames;
 use super::{MemoryShape, Minibatch, NewStep, SampledTransition, Shaping};
+use crate::Rng;
 use crate::env::{Obs, Observation};
+use crate::target::DeadMove;
 
 pub(super) const SLOT_BYTES: usize = size_of::<Slot>();
 /// A large array grows by one part in this many. Doubling could take twice the address space needed.
@@ -19,6 +23,10 @@ const CONTINUES: u8 = 1;
 const STOPS: u8 = 2;
 /// Added to the last two where earlier steps' returns end before this one.
 const CUTS: u8 = 4;
+/// Added to `CONTINUES` where the move changed nothing, and seems never to.
+const DEAD: u8 = 8;
+/// The most steps ahead at which a later frame is drawn.
+const FUTURE: u64 = 100;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
@@ -104,6 +112,7 @@ impl Ring {
         let place = self.place(self.end - 1);
         let age = self.slots[place].age;
         let kind = if new.stops { STOPS } else { CONTINUES } | if new.cuts { CUTS } else { 0 };
+        let kind = kind | if new.dead && !new.stops { DEAD } else { 0 };
         self.slots[place] = Slot { reward: new.reward, action: new.action as u16, kind, age };
         if let Some(obs) = new.next_obs {
             self.push_obs(shape, obs, age.saturating_add(1));
@@ -146,13 +155,14 @@ impl Ring {
         batch: &mut Minibatch,
     ) {
         let (mut reward, mut discount, mut next) = (0.0, 1.0, index);
-        for _ in 0..n_steps {
+        let first = self.slots[self.place(index)];
+        let dead = shaping.dead_moves.filter(|_| first.kind & DEAD != 0);
+        for _ in 0..if dead.is_some() { 1 } else { n_steps } {
             let slot = self.slots[self.place(next)];
             if slot.kind == OPEN || (slot.kind & CUTS != 0 && next != index) {
                 break;
             }
-            reward +=
-                discount * (slot.reward - shaping.constant).max(shaping.least).min(shaping.most);
+            reward += discount * shaping.apply(slot.reward);
             if slot.kind & STOPS != 0 {
                 reward += discount * gamma * shaping.ending;
                 // Nothing uses the next observation, but a row must be there.
@@ -162,6 +172,33 @@ impl Ring {
             (discount, next) = (discount * gamma, next + 1);
         }
         self.read_start(shape, index, reward, discount, batch);
+        if let (Some([margin, least]), Some(transition)) = (dead, batch.transitions.last_mut()) {
+            transition.dead = Some(DeadMove { margin, may_pay: first.reward > least });
+        }
+        self.read_next(shape, [index, next], batch);
+    }
+
+    pub(super) fn read_with_future(
+        &self,
+        shape: &MemoryShape,
+        index: u64,
+        rng: &mut Rng,
+        batch: &mut Minibatch,
+        later: &mut Observation,
+    ) {
+        let Slot { reward, kind, .. } = self.slots[self.place(index)];
+        self.read_start(shape, index, reward, f32::from(kind & STOPS == 0), batch);
+        self.read_next(shape, [index, index + 1], batch);
+        let goes_on = |&at: &u64| self.slots[self.place(at)].kind != OPEN;
+        let steps = (index..index + FUTURE).take_while(goes_on).count() as u32;
+        later.clear();
+        let single = MemoryShape { stack: 1, ..*shape };
+        self.stack(&single, index + 1 + u64::from(rng.random_range(0..steps)), later, |_| None);
+    }
+
+    /// Adds the observation at `next` to `batch`, whose latest start is that at `index`.
+    #[inline]
+    fn read_next(&self, shape: &MemoryShape, [index, next]: [u64; 2], batch: &mut Minibatch) {
         // The two stacks overlap, and copying a frame is cheaper than decompressing it again.
         let decoded = &batch.obs.bytes[batch.obs.bytes.len() - shape.stack * shape.bytes..];
         let shared = |frame: u64| {
@@ -184,7 +221,13 @@ impl Ring {
         batch: &mut Minibatch,
     ) {
         let action = self.slots[self.place(index)].action.into();
-        batch.transitions.push(SampledTransition { action, reward, discount, weight: 1.0 });
+        batch.transitions.push(SampledTransition {
+            action,
+            reward,
+            discount,
+            weight: 1.0,
+            dead: None,
+        });
         self.stack(shape, index, &mut batch.obs, |_| None);
     }
 
@@ -232,7 +275,7 @@ impl Ring {
         let widths = [shape.values, mask_width, if compressed { 0 } else { shape.bytes }];
         let slot_is_sound = |index: u64| {
             let slot = self.slots[self.place(index)];
-            let kind = slot.kind & !CUTS;
+            let kind = slot.kind & !(CUTS | DEAD);
             let closed = kind == STOPS || (kind == CONTINUES && index + 1 < self.head);
             let expected = if index >= self.end {
                 slot.kind == OPEN

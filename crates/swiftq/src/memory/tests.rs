@@ -16,6 +16,7 @@ fn play(memory: &mut Memory, observations: &[f32], terminated: bool) -> Vec<Posi
         memory.push(
             0,
             NewStep {
+                dead: false,
                 first_obs,
                 action: 0,
                 reward: step as f32 + 1.0,
@@ -30,7 +31,8 @@ fn play(memory: &mut Memory, observations: &[f32], terminated: bool) -> Vec<Posi
 
 fn read(memory: &Memory, position: Position, n_steps: usize, gamma: f32) -> Minibatch {
     let mut batch = Minibatch::default();
-    let unshaped = Shaping { constant: 0.0, least: f32::MIN, most: f32::MAX, ending: 0.0 };
+    let unshaped =
+        Shaping { dead_moves: None, constant: 0.0, least: f32::MIN, most: f32::MAX, ending: 0.0 };
     memory.read(&[position], n_steps, gamma, unshaped, &mut batch);
     batch
 }
@@ -70,6 +72,7 @@ fn sampling_is_uniform_over_the_window_of_uneven_lanes() {
     memory.push(
         1,
         NewStep {
+            dead: false,
             first_obs: obs,
             action: 0,
             reward: 0.0,
@@ -145,6 +148,7 @@ fn every_sample_matches_a_naive_twin() {
             let position = memory.push(
                 lane,
                 NewStep {
+                    dead: false,
                     first_obs,
                     action,
                     reward,
@@ -195,7 +199,7 @@ fn check(batch: &Minibatch, lane: &[Naive], position: Position, n_steps: usize) 
     let discount = if last.stops { 0.0 } else { 0.5f32.powi(count as i32) };
     assert_eq!(
         batch.transitions,
-        [SampledTransition { action: steps[0].action, reward, discount, weight: 1.0 }]
+        [SampledTransition { action: steps[0].action, reward, discount, weight: 1.0, dead: None }]
     );
     assert_eq!(joined(std::slice::from_ref(&batch.obs)), joined(&steps[0].stack));
     if !last.stops {

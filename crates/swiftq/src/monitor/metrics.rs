@@ -106,7 +106,7 @@ impl Log {
             td_error: tally.interval.td_error.get(),
             loss: tally.interval.loss.get(),
             grad_norm: tally.interval.grad_norm.get(),
-            epsilon: clock.epsilon(schedule),
+            epsilon: trainer.epsilon(),
             learning_rate: clock.learning_rate(schedule),
             eval_return: None,
         }

@@ -53,6 +53,9 @@ impl Options {
         if overrides.has("steps") || overrides.has("minutes") {
             self.values.retain(|name, _| !["steps", "minutes", "extend_to"].contains(name));
         }
+        if overrides.has("gamma") {
+            self.values.remove("chosen_gamma");
+        }
         self.preset = overrides.preset.clone().or(self.preset);
         self.values.extend(overrides.values.clone());
         self

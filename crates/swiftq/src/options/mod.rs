@@ -30,4 +30,4 @@ pub use value::{
     TargetNetwork, Unit, parse_count,
 };
 
-pub use crate::input::{ImageLayout, Pictures};
+pub use crate::input::{GridCodes, ImageLayout, Pictures};

@@ -8,7 +8,7 @@ use crate::clock::{Cadence, Decay, Schedule};
 use crate::env::EnvSpec;
 use crate::error::refuse;
 use crate::head::{Head, Kind};
-use crate::input::{Encoder, Encoding};
+use crate::input::{Encoder, Encoding, GoalKeys};
 use crate::random::Stream;
 use crate::{Error, Result, capacity, memory};
 
@@ -25,6 +25,14 @@ pub(crate) struct Plan {
     pub(crate) schedule: Schedule,
     pub(crate) memory: memory::MemoryShape,
     pub(crate) gamma: f32,
+    /// Whether the run may change that.
+    pub(crate) chooses_gamma: bool,
+    pub(crate) find_deadline: bool,
+    pub(crate) idle_margin: f32,
+    /// The goals, and the rows of each batch that get another.
+    pub(crate) hindsight: Option<(GoalKeys, usize)>,
+    pub(crate) directed_exploration: bool,
+    pub(crate) exploration_patience: u64,
     pub(crate) tau: f32,
     pub(crate) max_repeat: u64,
     pub(crate) greedy_returns: bool,
@@ -86,6 +94,8 @@ impl Plan {
             table,
             precise: env.precise,
             embedding_size: s.embedding_size,
+            grid_codes: s.grid_codes,
+            actions_for_sets: (!s.row_arch.is_empty()).then_some(env.action_space.actions()?),
         };
         let encoder = Encoder::for_env(env, encoding, s.observation_mask)?;
         let (head, experience) = (head(s, env.action_space.actions()?)?, experience(s)?);
@@ -101,6 +111,13 @@ impl Plan {
             schedule: schedule(s, experience)?,
             memory: memory(s, &encoder, experience),
             gamma: s.gamma as f32,
+            chooses_gamma: s.chosen_gamma > 0.0,
+            find_deadline: s.find_deadline,
+            idle_margin: s.idle_margin as f32,
+            hindsight: GoalKeys::find(&env.observation_space)
+                .zip(Some((s.hindsight * s.batch_size as f64) as usize).filter(|&rows| rows > 0)),
+            directed_exploration: s.directed_exploration,
+            exploration_patience: s.exploration_patience,
             tau: s.tau as f32,
             max_repeat: s.exploration_max_repeat,
             greedy_returns: s.greedy_returns,
@@ -245,14 +262,16 @@ fn network(
     if let Some(last) = hidden.last_mut() {
         *last *= head.groups().len();
     }
-    let convs = |shape| {
-        let layers = if s.convs.is_empty() { recipe::convs(shape) } else { s.convs.clone() };
+    let convs = |shape, is_codes| {
+        let chosen = if is_codes { recipe::code_convs } else { recipe::convs };
+        let layers = if s.convs.is_empty() { chosen(shape) } else { s.convs.clone() };
         let convs: Vec<_> = layers.into_iter().map(options::ConvLayer::conv).collect();
         let fits = convs.iter().try_fold(shape, |shape, conv| conv.output(shape)).is_some();
         if s.pad_convs && fits { reaching_the_edges(convs, shape) } else { convs }
     };
     let architecture = Architecture {
         images: encoder.images(convs),
+        sets: encoder.sets(&s.row_arch, head.atoms()),
         embedding: encoder.embedding(),
         features: encoder.features(),
         hidden,

@@ -2,7 +2,7 @@
 
 use super::schema::Scope;
 use super::situation::Situation;
-use super::{ConvLayer, Experience, HeadKind, Model, Options, Settings, TargetNetwork};
+use super::{ConvLayer, Experience, GridCodes, HeadKind, Model, Options, Settings, TargetNetwork};
 use crate::input::PICTURE_SIDE;
 
 /// A first `learn` call shorter than this is taken as one instalment of a longer run.
@@ -34,12 +34,20 @@ pub(super) fn choose(
     s.buffer_size = steps.max(spare as u64).clamp(100_000, 1_000_000) as usize;
     (s.normalize_values, s.policy_average) = (true, 0.1);
     (s.learning_rate_extended_fraction, s.exploration_extended_eps) = (0.5, 0.2);
+    (s.find_deadline, s.hindsight) = (true, 0.75);
+    if !situation.pixels || situation.image_side() < NATURE_SIDE {
+        (s.directed_exploration, s.exploration_patience) = (true, 10);
+    }
     let entries = situation.states.and_then(|states| states.checked_mul(situation.actions));
     // A network can carry nothing over from one label to another, so it is a last resort for them.
     let most_entries = if situation.one_label { steps.max(100_000) } else { steps / 20 };
     let fits_a_table = entries.is_some_and(|entries| entries as u64 <= most_entries);
     let wants_network = options.touches(|scope| scope.needs_network() || scope == Scope::Stepwise);
     if asked.model == Model::Table || (fits_a_table && !wants_network && !options.has("model")) {
+        // A table loses no precision to a far horizon, as a network does.
+        let limit =
+            Some(asked.max_episode_steps).filter(|&limit| limit > 0).or(situation.time_limit);
+        s.gamma = 1.0 - (limit.unwrap_or(0).clamp(100, 1000) as f64).recip();
         return table(s);
     }
     network(s, steps);
@@ -66,6 +74,7 @@ fn table(s: &mut Settings) {
 fn network(s: &mut Settings, steps: u64) {
     (s.net_arch, s.embedding_size) = (vec![128, 64], 32);
     (s.layer_norm, s.dueling, s.double) = (true, true, true);
+    (s.grid_codes, s.row_arch, s.idle_margin) = (GridCodes::Integers, vec![32, 32], 1.0);
     (s.n_steps, s.greedy_returns) = (3, true);
     (s.normalize_observations, s.feature_decay) = (true, 0.15);
     (s.learning_rate, s.learning_rate_final_fraction, s.max_grad_norm) = (1e-3, 0.05, 10.0);
@@ -80,6 +89,9 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     // More than three channels are frames that the user has stacked already.
     if situation.pixels && situation.images.iter().all(|shape| shape[0] <= 3) {
         s.frame_stack = 4;
+    }
+    if situation.pixels {
+        s.idle_margin = 0.0;
     }
     (s.learning_rate, s.batch_size, s.train_freq) = (5e-4, 32, 8);
     s.learning_starts = (steps / 50).min(5000);
@@ -103,9 +115,15 @@ pub(super) fn convs(shape: [usize; 3]) -> Vec<ConvLayer> {
     tower(shape, 32)
 }
 
-/// The same, where a large image's first layer has `width` channels.
-fn tower(mut shape: [usize; 3], width: usize) -> Vec<ConvLayer> {
-    let mut layers = match shape[1].min(shape[2]) {
+/// The same for the embedded cells of a grid of codes. Most are blank, and thousands of constant
+/// inputs would drown the few that vary, so these end in fewer numbers.
+pub(super) fn code_convs(shape: [usize; 3]) -> Vec<ConvLayer> {
+    halved(vec![ConvLayer::new(16, shape[1].min(shape[2]).min(3), 1)], shape, 32, 1024)
+}
+
+/// The convolutions for an image, where a large one's first layer has `width` channels.
+fn tower(shape: [usize; 3], width: usize) -> Vec<ConvLayer> {
+    let layers = match shape[1].min(shape[2]) {
         side @ ..PICTURE_SIDE => vec![ConvLayer::new(16, side.min(3), 1)],
         PICTURE_SIDE..NATURE_SIDE => vec![ConvLayer::new(16, 4, 2), ConvLayer::new(32, 3, 2)],
         _ => vec![
@@ -114,12 +132,22 @@ fn tower(mut shape: [usize; 3], width: usize) -> Vec<ConvLayer> {
             ConvLayer::new(2 * width, 3, 1),
         ],
     };
+    // A large image would otherwise give the first dense layer tens of millions of weights.
+    halved(layers, shape, 2 * width, 256 * width)
+}
+
+/// Adds layers of these `channels` that halve each side, until at `most` this many numbers are left.
+fn halved(
+    mut layers: Vec<ConvLayer>,
+    mut shape: [usize; 3],
+    channels: usize,
+    most: usize,
+) -> Vec<ConvLayer> {
     shape =
         layers.iter().try_fold(shape, |shape, layer| layer.conv().output(shape)).unwrap_or(shape);
-    // A large image would otherwise give the first dense layer tens of millions of weights.
-    let halve = ConvLayer::new(2 * width, 3, 2);
+    let halve = ConvLayer::new(channels, 3, 2);
     while let Some(smaller) =
-        halve.conv().output(shape).filter(|_| shape.iter().product::<usize>() > 256 * width)
+        halve.conv().output(shape).filter(|_| shape.iter().product::<usize>() > most)
     {
         layers.push(halve);
         shape = smaller;

@@ -68,7 +68,17 @@ impl Options {
             recipe::choose(&mut settings, &situation, steps, self, &asked);
         }
         self.imply(&asked, &mut settings);
+        let standard_gamma = settings.gamma;
         self.apply(&mut settings)?;
+        let chooses_gamma = match self.has("gamma") {
+            true => asked.gamma == asked.chosen_gamma && asked.gamma > 0.0,
+            false if self.has("chosen_gamma") => asked.chosen_gamma > 0.0,
+            false => preset.is_none() && !situation.pixels,
+        };
+        settings.chosen_gamma = 0.0;
+        if chooses_gamma {
+            settings.choose_gamma(standard_gamma);
+        }
         if !self.has("seed") {
             settings.seed = fresh_seed()?;
         }
@@ -93,13 +103,14 @@ impl Options {
             .any(|name| self.has(name))
         {
             (settings.exploration_steps, settings.exploration_episodes) = (0, 0);
+            settings.exploration_patience = 0;
         }
         // A low start that the user chose should not rise to an end that they did not.
         settings.exploration_final_eps =
             settings.exploration_final_eps.min(asked.exploration_initial_eps);
         // An end that the user chose holds past the budget too.
         if self.has("exploration_initial_eps") || self.has("exploration_final_eps") {
-            settings.exploration_extended_eps = 0.0;
+            (settings.exploration_extended_eps, settings.exploration_patience) = (0.0, 0);
         }
         if self.has("learning_rate_final_fraction") {
             settings.learning_rate_extended_fraction = 0.0;

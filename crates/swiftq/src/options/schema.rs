@@ -7,7 +7,7 @@ use toml::Value;
 use super::Options;
 use super::situation::Situation;
 use super::value::*;
-use crate::input::{ImageLayout, Pictures};
+use crate::input::{GridCodes, ImageLayout, Pictures};
 
 /// The description of an option, from which flags, keywords and docs are made.
 #[derive(Debug)]
@@ -71,7 +71,9 @@ pub(super) enum Scope {
     Network,
     Images,
     LargeArrays,
+    Grids,
     MaskKey,
+    Goals,
     Features,
     Scalar,
     Distributional,
@@ -91,7 +93,10 @@ impl Scope {
     /// Whether an option of this scope makes sense only for a network.
     pub(super) fn needs_network(self) -> bool {
         use Scope::*;
-        !matches!(self, Always | MaskKey | Replay | Prioritized | Rollout | Stepwise | Atari)
+        !matches!(
+            self,
+            Always | MaskKey | Goals | Replay | Prioritized | Rollout | Stepwise | Atari
+        )
     }
 
     pub(super) fn holds(self, s: &Settings, situation: &Situation) -> bool {
@@ -100,9 +105,13 @@ impl Scope {
         }
         match self {
             Self::Always | Self::Network => true,
-            Self::Images => !situation.images.is_empty(),
+            Self::Images => {
+                !situation.images.is_empty() || (situation.grids && s.grid_codes != GridCodes::None)
+            }
             Self::LargeArrays => situation.large_arrays,
+            Self::Grids => situation.grids,
             Self::MaskKey => situation.mask_key,
+            Self::Goals => situation.goals && s.experience == Experience::Replay,
             Self::Features => s.normalize_observations && s.experience == Experience::Replay,
             Self::Scalar => s.head == HeadKind::Scalar,
             Self::Distributional => s.head != HeadKind::Scalar,
@@ -125,7 +134,11 @@ impl Scope {
             Self::Network => "`model = network`",
             Self::Images => "a network that reads images",
             Self::LargeArrays => "a network that reads an array of 24 by 24 or more",
+            Self::Grids => "a network that reads an array of numbers with two or three axes",
             Self::MaskKey => "an observation with the key `action_mask`",
+            Self::Goals => {
+                "replay of an observation with the keys `achieved_goal` and `desired_goal`"
+            }
             Self::Features => "a network with `normalize_observations` and `experience = replay`",
             Self::Scalar => "a network with `head = scalar`",
             Self::Distributional => "`head = categorical` or `head = quantile`",
@@ -231,6 +244,10 @@ options! {
     frame_stack: usize = 1, 1.0..=64.0, Network;
     /// The numbers learned for each value of a discrete observation that has over 256, or 0 for one-hots.
     embedding_size: usize = 0, 0.0..=4096.0, Network;
+    /// Which grids have numbers that are read as codes, as well as for their size.
+    grid_codes: GridCodes = GridCodes::None, ANY, Grids;
+    /// The widths of layers that each row of a table or a `Sequence` goes through, or an empty list for none.
+    row_arch: Vec<usize> = Vec::new(), 1.0..=4096.0, Network;
     /// How the first weights are drawn.
     init: Init = Init::FanIn, ANY, Network;
     /// Put LayerNorm before each ReLU.
@@ -258,6 +275,12 @@ options! {
 
     /// The discount for each step.
     gamma: f64 = 0.99, UNIT, Always;
+    /// While `gamma` equals this, the run chooses the discount itself and records it in both. 0 is for a fixed one.
+    chosen_gamma: f64 = 0.0, UNIT, Always;
+    /// Learn as if the time limit ended the task, once an observation is seen to show the time.
+    find_deadline: bool = false, ANY, Always;
+    /// How far a move that never changes anything is set below the best, in tenths of the largest value if that is normalised.
+    idle_margin: f64 = 0.0, 0.0..=1e12, Scalar;
     /// Choose the next action with one estimate and value it with another (Double Q-learning).
     double: bool = false, ANY, Always;
     /// Learn from rewards limited to ±1. Scores stay true, and Q is then in clipped units.
@@ -299,6 +322,8 @@ options! {
     n_steps: usize = 1, 1.0..=1024.0, Replay;
     /// End those sums before any random action, so that exploring does not lower the values.
     greedy_returns: bool = false, ANY, Replay;
+    /// The share of each batch that is replayed as if a goal reached later had been the aim.
+    hindsight: f64 = 0.0, 0.0..=0.95, Goals;
     /// The pull towards zero on the weights of many continuous features, while replay is being memorised.
     feature_decay: f64 = 0.0, UNIT, Features;
     /// Replay transitions with large errors more often.
@@ -337,6 +362,10 @@ options! {
     exploration_episodes: u64 = 0, 0.0..=MOST_STEPS, Always;
     /// A random action is kept for at least n steps with chance 1/n, up to this many. Those steps count towards the share.
     exploration_max_repeat: u64 = 1, 1.0..=1e6, Always;
+    /// Where observations recur, steer those actions towards what has been tried least.
+    directed_exploration: bool = false, ANY, Always;
+    /// Their share stays above a half until this many steps have been rewarded, or 0 to go by the schedule alone.
+    exploration_patience: u64 = 0, 0.0..=MOST_STEPS, Always;
 
     /// The chance that the emulator repeats the last action.
     sticky_actions: f64 = 0.0, UNIT, Atari;

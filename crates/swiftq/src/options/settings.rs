@@ -50,6 +50,11 @@ impl Settings {
         }
     }
 
+    /// Records a discount as the run's own choice.
+    pub(crate) fn choose_gamma(&mut self, gamma: f64) {
+        (self.gamma, self.chosen_gamma) = (gamma, gamma);
+    }
+
     /// The steps after which an episode of `env` is truncated, if that is known.
     pub(crate) fn time_limit(&self, env: &EnvSpec) -> Option<u64> {
         Some(self.max_episode_steps).filter(|&limit| limit > 0).or(env.time_limit)

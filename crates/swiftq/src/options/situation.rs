@@ -2,18 +2,23 @@
 
 use crate::Result;
 use crate::env::{EnvSpec, Space};
-use crate::input::{ImageLayout, MaskKey, Pictures, Role};
+use crate::input::{CodeGrid, GoalKeys, GridCodes, ImageLayout, MaskKey, Pictures, Role};
 
 /// The broad facts about an environment on which defaults may depend.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Situation {
     /// The `[channels, height, width]` of each image.
     pub(super) images: Vec<[usize; 3]>,
+    /// Whether any array can be read as a grid of codes.
+    pub(super) grids: bool,
     /// Whether any array is large enough to be a picture, and whether any is one.
     pub(super) large_arrays: bool,
     pub(super) pixels: bool,
     /// Whether the observation has the key `action_mask`.
     pub(super) mask_key: bool,
+    /// Whether it has the keys `achieved_goal` and `desired_goal`.
+    pub(super) goals: bool,
+    pub(super) time_limit: Option<u64>,
     /// The bytes in one observation.
     pub(super) frame_bytes: usize,
     pub(super) atari: bool,
@@ -29,7 +34,9 @@ impl Situation {
         let actions = env.action_space.actions()?;
         env.observation_space.check(0)?;
         let (mut images, mut large_arrays, mut pixels) = (Vec::new(), false, false);
+        let mut grids = false;
         for leaf in env.observation_space.leaves() {
+            grids |= CodeGrid::of(&leaf, layout, GridCodes::All)?.is_some();
             if let Role::Image { shape, .. } = Role::of(&leaf, layout, pictures)? {
                 images.push(shape);
             }
@@ -40,9 +47,12 @@ impl Situation {
         let (values, bytes) = env.observation_space.lengths();
         Ok(Self {
             images,
+            grids,
             large_arrays,
             pixels,
             mask_key: env.observation_space.leaves().iter().any(MaskKey::holds),
+            goals: GoalKeys::find(&env.observation_space).is_some(),
+            time_limit: env.time_limit,
             frame_bytes: (4 << usize::from(env.precise)) * values + bytes,
             atari: env.atari.is_some(),
             actions,

@@ -5,7 +5,7 @@ use std::fmt;
 use swiftq_nn::Conv;
 use toml::Value;
 
-use crate::input::{ImageLayout, Pictures};
+use crate::input::{GridCodes, ImageLayout, Pictures};
 
 /// A type of option.
 pub(super) trait OptionValue: Sized {
@@ -201,6 +201,7 @@ macro_rules! words {
 }
 
 words!(ImageLayout: Auto = "auto", ChannelsFirst = "channels-first", ChannelsLast = "channels-last", Flat = "flat");
+words!(GridCodes: None = "none", Integers = "integers", All = "all");
 words!(Pictures: All = "all", Bytes = "bytes", None = "none");
 
 /// Declares an option that is one of a few words.

@@ -209,6 +209,11 @@ fn check(description: &Description) -> Result<Encoder> {
             .as_ref()
             .and_then(|network| network.embedding)
             .map_or(0, |table| table.width),
+        grid_codes: description.grid_codes,
+        actions_for_sets: architecture
+            .as_ref()
+            .filter(|network| !network.sets.is_empty())
+            .map(|_| head.actions),
     };
     let encoder = Encoder::for_env(env, encoding, description.observation_mask)?;
     head.check()?;
@@ -226,7 +231,12 @@ fn check(description: &Description) -> Result<Encoder> {
                 let inputs = |images: &[swiftq_nn::Image]| {
                     images.iter().map(|image| (image.shape, image.pixels)).collect::<Vec<_>>()
                 };
-                inputs(&architecture.images) == inputs(&encoder.images(|_| Vec::new()))
+                inputs(&architecture.images) == inputs(&encoder.images(|_, _| Vec::new()))
+                    && architecture.sets
+                        == encoder.sets(
+                            architecture.sets.first().map_or(&[], |set| &set.widths),
+                            head.atoms(),
+                        )
                     && architecture.embedding == encoder.embedding()
                     && architecture.features == encoder.features()
                     && architecture.outputs == head.groups()

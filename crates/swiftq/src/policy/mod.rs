@@ -14,7 +14,7 @@ use crate::env::{AtariProtocol, EnvSpec, Obs};
 use crate::error::refuse;
 use crate::head::{self, Countdown, Head};
 use crate::input::{EncodedRows, Encoder, Scaling, check_mask};
-use crate::options::{ImageLayout, Pictures};
+use crate::options::{GridCodes, ImageLayout, Pictures};
 use crate::target::best_action;
 use crate::{Error, Result, q};
 
@@ -48,6 +48,8 @@ pub(crate) struct Description {
     pub(crate) image_layout: ImageLayout,
     #[serde(default)]
     pub(crate) pictures: Pictures,
+    #[serde(default)]
+    pub(crate) grid_codes: GridCodes,
     /// Whether it finds a mask in the observation, and whether it learned with masks of any kind.
     #[serde(default)]
     pub(crate) observation_mask: bool,

@@ -1,6 +1,7 @@
 //! The first half of the loop: act, check what came back, and store it.
 
 use super::Trainer;
+use super::idling::Attempt;
 use super::rewards::Earned;
 use crate::env::{LaneStep, Obs, Observation, Step};
 use crate::memory::NewStep;
@@ -13,14 +14,16 @@ const LARGEST_REWARD: f64 = 1e15;
 impl Trainer {
     /// Chooses an action for each lane that has an open episode.
     pub(crate) fn act(&mut self) -> Result<()> {
-        let (plan, state) = (&self.plan, &mut self.state);
-        let epsilon = state.clock.epsilon(&plan.schedule);
+        let (epsilon, plan, state) = (self.epsilon(), &self.plan, &mut self.state);
         self.asking.clear();
         self.seen.clear();
         for (lane, actor) in
             state.actors.iter_mut().enumerate().filter(|(_, actor)| actor.age.is_some())
         {
             actor.explored = actor.explore(epsilon, plan.max_repeat, plan.head.actions);
+            if plan.directed_exploration {
+                state.scout.steer(lane, actor, epsilon);
+            }
             let greedy = !actor.explored;
             // An episode's first value is logged, to set beside the return that follows.
             if greedy || actor.age == Some(0) {
@@ -86,6 +89,9 @@ impl Trainer {
             }
             if result.started {
                 self.state.actors[lane].start(result.first_obs.view(), self.plan.encoder.stack);
+                if self.plan.directed_exploration {
+                    self.state.scout.start(lane, result.first_obs.view(), self.plan.head.actions);
+                }
             }
         }
         self.q.watch_weights(&self.plan, self.state.clock.steps)?;
@@ -104,15 +110,34 @@ impl Trainer {
         let actor = &mut state.actors[lane];
         let reward =
             if plan.clip_rewards { step.reward.clamp(-1.0, 1.0) } else { step.reward } as f32;
-        let stops = step.terminated || (life_lost && plan.terminal_on_life_loss);
+        let (obs, is_cut) =
+            (actor.history.newest(plan.encoder.frame), step.truncated && !step.terminated);
+        let deadline = plan.find_deadline && state.deadline.watch(obs, is_cut.then_some(next_obs));
+        let stops = step.terminated || deadline || (life_lost && plan.terminal_on_life_loss);
+        let dead = plan.idle_margin > 0.0 && {
+            let changed_nothing = !step.terminated && actor.history.would_stay(next_obs);
+            let (action, ended) = (actor.action, step.ended());
+            state.idling.watch(lane, Attempt { obs, action, reward, changed_nothing, ended })
+        };
+        if plan.chooses_gamma {
+            state.horizon.independence.watch(lane, actor, obs, (step, next_obs));
+        }
         let new = NewStep {
-            first_obs: (actor.age == Some(0)).then(|| actor.history.newest(plan.encoder.frame)),
+            first_obs: (actor.age == Some(0)).then_some(obs),
             action: actor.action,
             reward,
             stops,
             cuts: plan.greedy_returns && actor.explored,
-            next_obs: (!step.terminated).then_some(next_obs),
+            dead,
+            next_obs: match step.terminated {
+                // Under another goal the episode would have gone on. It has no mask of its own there.
+                true => plan.hindsight.as_ref().map(|_| Obs { mask: obs.mask, ..next_obs }),
+                false => Some(next_obs),
+            },
         };
+        if plan.directed_exploration {
+            state.scout.record(lane, actor.action, (!step.terminated).then_some(next_obs));
+        }
         let position = state.memory.push(lane, new);
         if let Some(priorities) = &mut state.priorities {
             priorities.admit(&state.memory, position);
@@ -120,7 +145,13 @@ impl Trainer {
             state.unused.push_back(position);
         }
         let (length, explored) = (actor.age.unwrap_or(0) + 1, actor.explored);
-        self.q.watch_observation(plan, actor.history.stacked(), state.clock.steps, length);
+        let seen = match &plan.hindsight {
+            Some((keys, _)) if state.clock.steps % 2 == 1 && state.hindsight.is_usable() => {
+                state.hindsight.as_if_achieved(keys, &plan.encoder, actor.history.stacked())
+            }
+            _ => actor.history.stacked(),
+        };
+        self.q.watch_observation(plan, seen, state.clock.steps, length);
         actor.age = actor.age.filter(|_| !step.ended()).map(|age| age + 1);
         if actor.age.is_some() {
             actor.history.push(next_obs);
@@ -128,9 +159,22 @@ impl Trainer {
         state.clock.steps += 1;
         state.clock.episodes += u64::from(step.ended());
         state.tally.count_step(lane, step, reward, if stops { 0.0 } else { plan.gamma });
+        state.rewarded += u64::from(reward != 0.0);
         if plan.normalize_values {
             let (steps, ended) = (state.clock.steps, step.ended());
-            self.watch_reward(Earned { lane, reward, steps, length, stops, ended, explored })?;
+            self.watch_reward(Earned {
+                lane,
+                reward,
+                steps,
+                length,
+                stops,
+                ended,
+                deadline,
+                explored,
+            })?;
+        }
+        if self.plan.chooses_gamma {
+            self.watch_horizon(lane, length, reward, step.ended());
         }
         Ok(())
     }

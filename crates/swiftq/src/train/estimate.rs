@@ -136,9 +136,7 @@ impl Estimator {
         }
         let Some(survey) = survey else { return };
         let row = plan.encoder.unscaled(stacked, &mut self.rows[0]);
-        // The last updates of a budget are too small to follow a change.
-        let is_settling = (plan.schedule.span / 4 * 3..=plan.schedule.span).contains(&step);
-        if survey.add(&plan.encoder, row, !is_settling) {
+        if survey.add(&plan.encoder, row, !plan.schedule.is_settling(step)) {
             average.restart(step);
         }
     }

@@ -13,11 +13,17 @@
 mod average;
 mod census;
 mod collect;
+mod deadline;
 mod estimate;
+mod hindsight;
+mod horizon;
+mod idling;
+mod independence;
 mod rescale;
 mod rewards;
 mod rollout;
 mod sample;
+mod scout;
 mod sparsity;
 pub(crate) mod stored;
 mod tally;
@@ -63,6 +69,13 @@ pub(crate) struct LoopState {
     /// Transitions that an online or rollout agent has yet to learn from.
     unused: VecDeque<Position>,
     rollout: rollout::Rollout,
+    /// The steps that have had a reward.
+    rewarded: u64,
+    scout: scout::Scout,
+    deadline: deadline::Deadline,
+    idling: idling::Idling,
+    pub(crate) horizon: horizon::Horizon,
+    pub(crate) hindsight: hindsight::Hindsight,
 }
 
 impl Trainer {
@@ -81,6 +94,12 @@ impl Trainer {
             sampler: Stream::Sampler.rng(plan.seed),
             unused: VecDeque::new(),
             rollout: rollout::Rollout::default(),
+            rewarded: 0,
+            scout: scout::Scout::default(),
+            deadline: deadline::Deadline::default(),
+            idling: idling::Idling::default(),
+            horizon: horizon::Horizon::default(),
+            hindsight: hindsight::Hindsight::default(),
         };
         let (actions, asking, seen, positions, batch) = Default::default();
         let (q, guard) = (Estimator::new(&plan)?, Guard::new(plan.parameters(), prioritized));
@@ -91,6 +110,14 @@ impl Trainer {
     #[inline]
     pub(crate) fn steps(&self) -> u64 {
         self.state.clock.steps
+    }
+
+    /// The share of actions that explore. It stays high while there are few rewards to learn from.
+    #[inline]
+    pub(crate) fn epsilon(&self) -> f64 {
+        let (patience, planned) =
+            (self.plan.exploration_patience, self.state.clock.epsilon(&self.plan.schedule));
+        planned.max(patience as f64 / patience.saturating_add(self.state.rewarded).max(1) as f64)
     }
 
     /// Refuses to go on to `steps` in all, if their replay could not fit in memory.
@@ -108,12 +135,12 @@ impl Trainer {
         mut pause: impl FnMut() -> bool,
     ) -> Result<bool> {
         // The last call may have paused in the middle of a round of updates.
-        let mut caught_up = self.learn_and_sync(self.steps(), &mut pause)?;
+        let mut caught_up = self.learn_and_sync(Some(env), self.steps(), &mut pause)?;
         while caught_up && self.steps() < until {
             self.act()?;
             self.step_lanes(env, results)?;
             self.store(results)?;
-            caught_up = self.learn_and_sync(self.steps(), &mut pause)?;
+            caught_up = self.learn_and_sync(Some(env), self.steps(), &mut pause)?;
         }
         Ok(caught_up)
     }
@@ -122,12 +149,13 @@ impl Trainer {
     #[inline]
     pub(crate) fn learn_and_sync(
         &mut self,
+        mut env: Option<&mut (dyn Lanes + '_)>,
         step: u64,
         mut pause: impl FnMut() -> bool,
     ) -> Result<bool> {
         while !pause() {
             match self.state.clock.next_due(&self.plan.schedule, step) {
-                Some(Due::Update) => self.update()?,
+                Some(Due::Update) => self.update(env.as_deref_mut())?,
                 Some(Due::Sync) => self.q.function.blend_target(self.plan.tau)?,
                 None => return Ok(true),
             }
@@ -140,7 +168,7 @@ impl Trainer {
     fn step_lanes(&mut self, env: &mut dyn Lanes, results: &mut [LaneStep]) -> Result<()> {
         let in_background = env.send(&self.actions)?;
         if in_background && self.can_learn_ahead() {
-            self.learn_and_sync(self.steps() + self.plan.lanes as u64, || false)?;
+            self.learn_and_sync(Some(env), self.steps() + self.plan.lanes as u64, || false)?;
         }
         env.step(&self.actions, results).map_err(|error| error.at("step", self.steps() + 1))
     }

@@ -112,7 +112,7 @@ impl Trainer {
         let (Approximator::Network { graph, .. }, ratio) = (&self.plan.model, old / new) else {
             return Ok(());
         };
-        let outputs = graph.nodes()[graph.outputs()[0]].affine();
+        let outputs = graph.last_layers().next().and_then(|first| graph.nodes()[first].affine());
         let last_layer = outputs.map_or(0, |first| first.layer.weight.range.start);
         // A gradient is the loss's slope, times the last layer's weights for any layer before it.
         let slope = if matches!(self.plan.head.kind, Kind::Scalar { .. }) { ratio } else { 1.0 };

@@ -72,6 +72,8 @@ pub(super) struct Earned {
     /// Whether nothing follows, and whether the episode is over for any reason.
     pub(super) stops: bool,
     pub(super) ended: bool,
+    /// Whether nothing follows because time ran out.
+    pub(super) deadline: bool,
     pub(super) explored: bool,
 }
 
@@ -82,7 +84,9 @@ impl Rewards {
         let before = self.endings;
         self.endings = match before {
             Endings::Unseen(longest) if !step.stops => Endings::Unseen(longest.max(step.length)),
-            Endings::Unseen(longest) if longest < step.length => Endings::At(step.length),
+            Endings::Unseen(longest) if longest < step.length + u64::from(step.deadline) => {
+                Endings::At(step.length)
+            }
             Endings::At(length) if step.stops == (step.length == length) => before,
             _ => Endings::Varied,
         };
@@ -173,7 +177,7 @@ impl Rewards {
         let reach = self.reach.unwrap_or(f32::MAX);
         let [least, most] = self.freaks.map(|size| size.map_or(reach, |size| size.min(reach)));
         let ending = if is_chosen { -self.level(gamma, 1.0).min(reach) } else { 0.0 };
-        Shaping { constant: self.constant, ending, least: -least, most }
+        Shaping { constant: self.constant, ending, least: -least, most, dead_moves: None }
     }
 
     /// Lets extreme rewards count for more after an update. A network that met them at full size,
@@ -242,8 +246,12 @@ fn a_run_that_was_resumed_with_no_record_of_its_rewards_keeps_their_constant() {
         let mut rewards = Rewards::default();
         for length in 1..100 {
             let (steps, reward) = (earlier_steps + length, 100.0 + (length % 2) as f32 / 2.0);
-            let (lane, stops, ended, explored) = Default::default();
-            rewards.add(Earned { lane, reward, steps, length, stops, ended, explored }, 0.99, true);
+            let (lane, stops, ended, deadline, explored) = Default::default();
+            rewards.add(
+                Earned { lane, reward, steps, length, stops, ended, deadline, explored },
+                0.99,
+                true,
+            );
         }
         rewards.constant()
     };

@@ -2,16 +2,20 @@
 
 use super::Trainer;
 use crate::Result;
+use crate::env::Lanes;
+use crate::memory::Shaping;
 use crate::options::plan::Sampling;
 
 impl Trainer {
     /// Fills `self.positions` and `self.batch`, which stay empty if there is nothing to learn from.
     #[inline]
-    pub(super) fn sample(&mut self) -> Result<()> {
+    pub(super) fn sample(&mut self, env: Option<&mut (dyn Lanes + '_)>) -> Result<()> {
         self.positions.clear();
         match self.plan.experience {
             Sampling::Online => self.sample_newest(),
-            Sampling::Replay { batch_size, n_steps, .. } => self.sample_replay(batch_size, n_steps),
+            Sampling::Replay { batch_size, n_steps, .. } => {
+                self.sample_replay(batch_size, n_steps, env)?
+            }
             Sampling::Rollout { size, epochs, minibatches, lambda } => {
                 if self.state.rollout.is_spent(epochs * minibatches) {
                     self.freeze_returns(size, lambda)?;
@@ -24,27 +28,55 @@ impl Trainer {
 
     #[inline]
     fn sample_newest(&mut self) {
+        let memory = &self.state.memory;
+        self.positions.extend(self.state.unused.pop_front().filter(|&newest| memory.holds(newest)));
+        self.read(self.positions.len(), 1);
+    }
+
+    /// Fills the batch from this many of the positions.
+    #[inline]
+    fn read(&mut self, count: usize, n_steps: usize) {
         let Self { plan, q, state, positions, batch, .. } = self;
-        positions.extend(state.unused.pop_front().filter(|&newest| state.memory.holds(newest)));
-        state.memory.read(positions, 1, plan.gamma, q.scales.rewards.shaping(plan.gamma), batch);
+        let finds_dead_moves = state.idling.is_sure() && plan.gamma < 1.0;
+        let shaping = Shaping {
+            dead_moves: finds_dead_moves.then_some([plan.idle_margin, state.idling.least_reward]),
+            ..q.scales.rewards.shaping(plan.gamma)
+        };
+        state.memory.read(&positions[..count], n_steps, plan.gamma, shaping, batch);
     }
 
     #[inline]
-    fn sample_replay(&mut self, count: usize, n_steps: usize) {
-        let Self { plan, q, state, positions, batch, .. } = self;
+    fn sample_replay(
+        &mut self,
+        count: usize,
+        n_steps: usize,
+        env: Option<&mut (dyn Lanes + '_)>,
+    ) -> Result<()> {
+        let Self { plan, state, positions, .. } = self;
         let (memory, rng) = (&state.memory, &mut state.sampler);
         match &mut state.priorities {
             _ if memory.is_empty() => {}
             Some(priorities) => priorities.sample(memory, count, rng, positions),
             None => memory.sample(count, rng, positions),
         }
-        memory.read(positions, n_steps, plan.gamma, q.scales.rewards.shaping(plan.gamma), batch);
+        let all = positions.len();
+        match (&plan.hindsight, env) {
+            (&Some((_, rows)), Some(env)) if all > 0 && state.hindsight.is_usable() => {
+                self.read(all - rows, n_steps);
+                if !self.relabel(all - rows, env)? {
+                    self.read(all, n_steps);
+                }
+            }
+            _ => self.read(all, n_steps),
+        }
+        let Self { plan, q, state, batch, .. } = self;
         if let Some(priorities) = &state.priorities {
             let beta =
                 if q.scales.stretched { 1.0 } else { state.clock.priority_beta(&plan.schedule) };
             let rows = batch.transitions.iter_mut().zip(priorities.weights(beta as f32));
             rows.for_each(|(transition, weight)| transition.weight = weight);
         }
+        Ok(())
     }
 
     fn sample_rollout(&mut self, minibatches: usize) {

@@ -2,9 +2,16 @@
 //! is added needs `#[serde(default)]`. A new field in the loop does not compile until this file
 //! says where it comes from.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use super::deadline::Deadline;
+use super::hindsight::Hindsight;
+use super::horizon::Horizon;
+use super::idling::Idling;
 use super::rollout::Rollout;
+use super::scout::Scout;
 use super::{LoopState, Scales, Tally, Trainer, collect};
 use crate::Rng;
 use crate::actor::{Actor, History};
@@ -24,6 +31,18 @@ pub(crate) struct StoredLoop<'a> {
     sampler: Rng,
     unused: Vec<StoredPosition>,
     rollout: StoredRollout,
+    #[serde(default)]
+    rewarded: u64,
+    #[serde(default)]
+    scout: Cow<'a, Scout>,
+    #[serde(default)]
+    deadline: Deadline,
+    #[serde(default)]
+    idling: Idling,
+    #[serde(default)]
+    horizon: Horizon,
+    #[serde(default)]
+    hindsight: Hindsight,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +67,8 @@ struct StoredActor {
     repeats: u64,
     #[serde(default)]
     kept: u64,
+    #[serde(default)]
+    expedition: bool,
     rng: Rng,
 }
 
@@ -58,15 +79,17 @@ struct StoredRollout {
 }
 
 impl From<Actor> for StoredActor {
-    fn from(Actor { history, age, action, explored, repeats, kept, rng }: Actor) -> Self {
-        Self { history: history.0, age, action, explored, repeats, kept, rng }
+    fn from(
+        Actor { history, age, action, explored, repeats, kept, expedition, rng }: Actor,
+    ) -> Self {
+        Self { history: history.0, age, action, explored, repeats, kept, expedition, rng }
     }
 }
 
 impl From<StoredActor> for Actor {
     fn from(stored: StoredActor) -> Self {
-        let StoredActor { history, age, action, explored, repeats, kept, rng } = stored;
-        Self { history: History(history), age, action, explored, repeats, kept, rng }
+        let StoredActor { history, age, action, explored, repeats, kept, expedition, rng } = stored;
+        Self { history: History(history), age, action, explored, repeats, kept, expedition, rng }
     }
 }
 
@@ -84,6 +107,12 @@ impl Trainer {
             sampler: state.sampler.clone(),
             unused: state.unused.iter().copied().map(Into::into).collect(),
             rollout: StoredRollout { frozen, taken: state.rollout.taken },
+            rewarded: state.rewarded,
+            scout: Cow::Borrowed(&state.scout),
+            deadline: state.deadline.clone(),
+            idling: state.idling.clone(),
+            horizon: state.horizon.clone(),
+            hindsight: state.hindsight.clone(),
         }
     }
 
@@ -106,6 +135,12 @@ impl Trainer {
             sampler: stored.sampler,
             unused: stored.unused.into_iter().map(Into::into).collect(),
             rollout: Rollout { frozen: frozen.collect(), taken: stored.rollout.taken },
+            rewarded: stored.rewarded.min(1 << 60),
+            scout: stored.scout.into_owned().load(actions)?,
+            deadline: stored.deadline,
+            idling: stored.idling,
+            horizon: stored.horizon,
+            hindsight: stored.hindsight,
         };
         self.could_reach(&state, &scales).then(|| (self.state, self.q.scales) = (state, scales))
     }
@@ -128,6 +163,7 @@ impl Trainer {
             && state.actors.iter().enumerate().all(actor_is_sound)
             && state.tally.lanes() == plan.lanes
             && scales.is_sound(&self.q.scales, plan, state.clock.steps)
+            && (plan.hindsight.is_none() || state.memory.keeps_endings())
             && state.rollout.is_sound(plan.lanes)
             && state.priorities.is_some() == (self.state.priorities.is_some() || scales.stretched)
     }

@@ -3,6 +3,7 @@
 use swiftq_nn::{Batch, Inputs};
 
 use super::Trainer;
+use crate::env::Lanes;
 use crate::memory::SampledTransition;
 use crate::options::plan::{Approximator, Plan, Sampling, TargetRule};
 use crate::{Error, Result};
@@ -12,8 +13,9 @@ use crate::{Error, Result};
 const LARGE_ERROR: f32 = 10.0;
 
 impl Trainer {
-    pub(super) fn update(&mut self) -> Result<()> {
-        self.sample()?;
+    /// `env` is asked only what steps would have earned under other goals.
+    pub(super) fn update(&mut self, env: Option<&mut (dyn Lanes + '_)>) -> Result<()> {
+        self.sample(env)?;
         if self.batch.transitions.is_empty() {
             return Ok(());
         }

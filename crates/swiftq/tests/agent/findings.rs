@@ -75,7 +75,8 @@ fn a_run_that_learns_has_no_findings() {
 #[test]
 fn a_goal_that_was_not_found_needs_more_steps_or_longer_random_actions() {
     for (cost, finding) in [(0.0, Finding::NoReward), (0.01, Finding::NothingToTellApart)] {
-        let (env, words) = (|| corridor(30, cost), "model=network net_arch=32");
+        let (env, words) =
+            (|| corridor(30, cost), "model=network net_arch=32 directed_exploration=false");
         let dithering = trained(
             env(),
             &format!("{words} exploration_max_repeat=1 exploration_final_eps=1"),
@@ -85,7 +86,9 @@ fn a_goal_that_was_not_found_needs_more_steps_or_longer_random_actions() {
         assert!(solves(trained(env(), words, 10_000)));
 
         let env = || corridor(400, cost);
-        let findings = trained(env(), "steps=8000 exploration_max_repeat=10", 8000).findings();
+        let findings =
+            trained(env(), "steps=8000 exploration_max_repeat=10 directed_exploration=false", 8000)
+                .findings();
         assert_eq!(findings, [finding]);
     }
     let short = |steps| trained(corridor(12, 0.0), "preset=tabular", steps);
@@ -137,7 +140,8 @@ fn play_no_better_than_random_is_mended_by_each_of_its_cures() {
 
 #[test]
 fn a_run_that_is_still_improving_does_better_with_more_steps() {
-    let mut short = trained("gridworld-random", "", 100_000);
+    let mut short =
+        trained("gridworld-random", "directed_exploration=false idle_margin=0", 100_000);
     assert!(
         matches!(short.findings()[..], [Finding::StillImproving { .. }]),
         "{:?}",
@@ -172,7 +176,7 @@ fn greedy_play_far_below_training_is_mended_by_each_of_its_cures() {
     assert!(trained(alike(), "eval_epsilon=0.1", 20_000).evaluate(20).unwrap().mean > -100.0);
 
     let map = open_map(25);
-    let words = "learning_rate=0.2 exploration_max_repeat=1";
+    let words = "learning_rate=0.2 exploration_max_repeat=1 directed_exploration=false exploration_patience=0 gamma=0.99";
     let after = |steps| stuck(&mut trained(map.path().to_str().unwrap(), words, steps));
     assert!(after(70_000).is_err());
     assert!(after(400_000).is_ok_and(|score| score > 0.5));

@@ -121,8 +121,9 @@ fn the_units_of_reward_and_a_constant_in_it_change_nothing() {
             let agent =
                 quiz.clone().paying(paid).assert_learned(&format!("{unit} * ({constant} + r)"));
             let value = agent.q_values(&quiz.observation(0)).unwrap()[0] / unit as f32;
-            // A network is still adding up the 100 steps of gains.
-            assert_near(value, (constant as f32 + 1.0) / 0.01, 50.0);
+            // A network may still be adding up the gains of the steps within its horizon.
+            let horizon = (1.0 - agent.settings().gamma).recip() as f32;
+            assert_near(value, (constant as f32 + 1.0) * horizon, horizon / 2.0);
         }
     }
 }

@@ -9,8 +9,11 @@ mod files;
 mod findings;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod horizon;
 mod inputs;
 mod invariance;
 mod learning;
 mod pitfalls;
+mod reading;
 mod scripted;
+mod sparse;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use swiftq::env::{Mdp, MdpDefinition, Transition};
-use swiftq::{Agent, Env, EnvError, Observation, Options, Rng, Space, Step};
+use swiftq::{Agent, Checkpoint, Env, EnvError, Observation, Options, Rng, Space, Step};
 
 type Rule = dyn Fn(u32, usize, &mut Rng) -> Step + Send + Sync;
 type View = dyn Fn(u32, &mut Observation) + Send + Sync;
@@ -70,6 +72,87 @@ impl Env for Scripted {
         self.time = u32::from_le_bytes(snapshot.try_into()?);
         Ok(())
     }
+}
+
+type Begin<S> = dyn Fn(&mut Rng) -> S + Send + Sync;
+type Move<S> = dyn Fn(&mut S, usize, &mut Rng) -> Step + Send + Sync;
+type See<S> = dyn Fn(&S, &mut Observation) + Send + Sync;
+
+/// An environment with any state. Its goals are reached by matching them exactly.
+#[derive(Clone)]
+pub struct Machine<S> {
+    spaces: [Space; 2],
+    begin: Arc<Begin<S>>,
+    rule: Arc<Move<S>>,
+    view: Arc<See<S>>,
+    limit: Option<u64>,
+    state: S,
+}
+
+impl<S: Default> Machine<S> {
+    pub fn new(
+        (space, actions): (Space, usize),
+        begin: impl Fn(&mut Rng) -> S + Send + Sync + 'static,
+        rule: impl Fn(&mut S, usize, &mut Rng) -> Step + Send + Sync + 'static,
+        view: impl Fn(&S, &mut Observation) + Send + Sync + 'static,
+    ) -> Self {
+        let (spaces, state) = ([space, Space::discrete(actions)], S::default());
+        Self {
+            spaces,
+            begin: Arc::new(begin),
+            rule: Arc::new(rule),
+            view: Arc::new(view),
+            limit: None,
+            state,
+        }
+    }
+
+    pub fn cut_at(self, steps: u64) -> Self {
+        Self { limit: Some(steps), ..self }
+    }
+}
+
+impl<S: Send + Serialize + DeserializeOwned + 'static> Env for Machine<S> {
+    fn observation_space(&self) -> Space {
+        self.spaces[0].clone()
+    }
+    fn action_space(&self) -> Space {
+        self.spaces[1].clone()
+    }
+    fn reset(&mut self, rng: &mut Rng) -> Result<(), EnvError> {
+        self.state = (self.begin)(rng);
+        Ok(())
+    }
+    fn step(&mut self, action: usize, rng: &mut Rng) -> Result<Step, EnvError> {
+        Ok((self.rule)(&mut self.state, action, rng))
+    }
+    fn observe(&self, obs: &mut Observation) {
+        (self.view)(&self.state, obs);
+    }
+    fn time_limit(&self) -> Option<u64> {
+        self.limit
+    }
+    fn goal_reward(&self, achieved: &[f32], desired: &[f32]) -> Option<f64> {
+        Some(f64::from(achieved == desired) - 1.0)
+    }
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        serde_json::to_vec(&self.state).ok()
+    }
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), EnvError> {
+        self.state = serde_json::from_slice(snapshot)?;
+        Ok(())
+    }
+}
+
+/// Checks that a run saved halfway and resumed ends as one that was not.
+pub fn assert_resumes(env: impl Env + Clone, words: &str, steps: u64) {
+    let words = &format!("{words} steps={steps}");
+    let bytes = trained(env.clone(), words, steps / 2).to_bytes().unwrap();
+    let source = swiftq::env::IntoEnvSource::into_source(env.clone()).unwrap();
+    let mut resumed =
+        Checkpoint::from_bytes(bytes).unwrap().resume(Some(source), &Options::new()).unwrap();
+    resumed.learn(steps / 2).unwrap();
+    assert!(weights(&resumed) == weights(&trained(env, words, steps)));
 }
 
 /// Options from `name=value` words, with seed 0 unless they give one.

@@ -8,6 +8,7 @@ pub mod conv;
 pub mod copy;
 pub mod dense;
 pub mod embed;
+pub mod items;
 pub mod noisy;
 pub mod patches;
 

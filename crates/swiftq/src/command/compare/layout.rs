@@ -14,8 +14,8 @@ use crate::command::host::{Host, Origin};
 use crate::env::{EnvSource, builtin};
 use crate::error::refuse;
 use crate::memory::{Guard, Memory};
+use crate::options::Settings;
 use crate::options::plan::Plan;
-use crate::options::{Pictures, Settings};
 use crate::{Agent, Error, Options, Result};
 
 /// Marks a folder as a comparison's, whose results may be replaced.
@@ -122,9 +122,9 @@ fn resolve(variant: &Variant, env: &Arc<dyn EnvSource>, seeds: u64) -> Result<(S
     let mut settings = options.resolve(env.spec())?;
     if settings.minutes > 0.0 || settings.extend_to > 0 {
         refuse!("compared runs share the cores and need one fixed budget; give `steps` alone");
-    } else if settings.pictures == Pictures::Bytes {
+    } else if settings.guesses(&options, env.spec()).contains(&true) {
         let mut agent = Agent::new(env.clone(), &options)?;
-        settings = agent.find_pictures(options)?.resolve(env.spec())?;
+        settings = agent.look_first(options)?.resolve(env.spec())?;
     }
     // Where swiftq chooses, the cores go to other runs.
     settings.threads = settings.threads.max(1);
@@ -182,7 +182,12 @@ impl Replicate<'_> {
     /// Refuses a folder that holds some other run, such as one that has since been extended.
     pub(super) fn check(&self) -> Result<()> {
         let path = self.dir.join(Record::CONFIG);
-        let essence = |options: Options| options.checkpoint_seconds(0.0);
+        // A run may have chosen another discount than it began with.
+        let is_chosen = self.condition.settings.chosen_gamma > 0.0;
+        let essence = |options: Options| {
+            if is_chosen { options.gamma(1.0).chosen_gamma(1.0) } else { options }
+                .checkpoint_seconds(0.0)
+        };
         if path.exists()
             && essence(Options::load(&path)?) != essence(Options::parse(&self.job().config)?)
         {

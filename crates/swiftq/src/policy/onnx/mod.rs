@@ -1,6 +1,7 @@
 //! The whole policy as an ONNX model, from raw observations to Q-values and the action.
 
 mod graph;
+mod grid;
 mod network;
 mod outputs;
 mod scaling;
@@ -73,20 +74,19 @@ impl Export<'_> {
         let leaves = self.policy.description.env.observation_space.leaves();
         let mut names = std::collections::HashSet::new();
         let mut rows = Vec::new();
-        for (leaf, part) in leaves.iter().zip(&self.policy.encoder.parts) {
+        for (index, leaf) in leaves.iter().enumerate() {
             if !names.insert(&leaf.path) {
                 refuse!(
                     "two parts of the observation would both be named `{}`; avoid dots in its keys",
                     leaf.path
                 );
             }
-            let inputs = part.start..part.start + stack * part.width();
-            let scaling = self.policy.scaling.as_ref().filter(|_| part.has_remainders());
-            let is_double = scaling.is_some_and(|scaling| scaling::needs_doubles(scaling, inputs));
+            let mut parts = self.policy.encoder.parts.iter().filter(|part| part.leaf == index);
+            let is_double = parts.any(|part| self.needs_doubles(part));
             let float = if is_double { DOUBLE } else { FLOAT };
             let element = match leaf.space {
-                Space::Box { element: Element::Float, .. } => float,
-                Space::Box { element: Element::Byte(..), .. } => UINT8,
+                Space::Box { element: Element::Float, .. } | Space::Sequence { .. } => float,
+                Space::Box { element: Element::Byte(..), .. } | Space::Text => UINT8,
                 Space::Box { element: Element::Bool, .. } => BOOL,
                 Space::MultiBinary { .. } => INT8,
                 _ => INT64,
@@ -97,6 +97,12 @@ impl Export<'_> {
             rows.push(self.graph.reshape(&floats, &[stack * leaf.range.len()]));
         }
         Ok(rows)
+    }
+
+    fn needs_doubles(&self, part: &EncodedLeaf) -> bool {
+        let inputs = part.start..part.start + self.policy.encoder.stack * part.width();
+        let scaling = self.policy.scaling.as_ref().filter(|_| part.has_remainders());
+        scaling.is_some_and(|scaling| scaling::needs_doubles(scaling, inputs))
     }
 
     /// Gives the number of each state, and its values.
@@ -122,8 +128,10 @@ impl Export<'_> {
 
     /// One part's share of a network's row of input.
     fn encode(&mut self, part: &EncodedLeaf, raw: &str) -> String {
+        let float = if self.needs_doubles(part) { DOUBLE } else { FLOAT };
         let (g, stack) = (&mut self.graph, self.policy.encoder.stack);
-        let width = stack * part.width();
+        let (width, raw) =
+            (stack * part.width(), &g.op_with("Cast", &[raw], [int("to", float.into())]));
         let x = match part.role {
             Role::Flags => return raw.into(),
             Role::Digits(ref digits) => {
@@ -147,6 +155,7 @@ impl Export<'_> {
                 let whole = g.op_with("Cast", &[raw], [int("to", INT64.into())]);
                 return g.op("Add", &[&whole, &offsets]);
             }
+            Role::Codes(grid) => return grid::encode(g, grid, stack, raw),
             Role::Numbers => raw.into(),
             Role::Image {
                 shape: [channels, height, width],
@@ -175,8 +184,8 @@ impl Export<'_> {
     /// Gives the network's inputs, and the values.
     fn network(&mut self, graph: &swiftq_nn::Graph, leaves: &[String]) -> (Encoded, String) {
         let (mut floats, mut bytes, mut codes) = (Vec::new(), Vec::new(), Vec::new());
-        for (part, raw) in self.policy.encoder.parts.iter().zip(leaves) {
-            let run = self.encode(part, raw);
+        for part in &self.policy.encoder.parts {
+            let run = self.encode(part, &leaves[part.leaf]);
             match part.role {
                 Role::Labels { .. } => codes.push(run),
                 _ if part.stays_bytes() => bytes.push((part.start, run)),

@@ -1,6 +1,6 @@
 //! A network's graph as ONNX operators.
 
-use swiftq_nn::{Activation, Affine, Graph, Op, Pixels, Tensor};
+use swiftq_nn::{Activation, Affine, Graph, Op, Pixels, Shape, Tensor};
 
 use super::graph::{OnnxGraph, int, ints};
 
@@ -40,6 +40,21 @@ impl OnnxLowering<'_> {
                         self.sums(affine, &inputs[0], graph.nodes()[node.inputs[0]].shape.image());
                     self.activate(affine, sums)
                 }
+                Op::Pool => {
+                    let pools = ["ReduceMean", "ReduceMax"].map(|operator| {
+                        self.onnx.op_with(
+                            operator,
+                            &[&inputs[0]],
+                            [ints("axes", &[2, 3]), int("keepdims", 0)],
+                        )
+                    });
+                    self.onnx.concat(&pools)
+                }
+                &Op::Score { queries } => self.scores(
+                    &inputs,
+                    graph.nodes()[node.inputs[0]].shape,
+                    [node.shape.channels, queries],
+                ),
                 Op::Concat => {
                     let flat: Vec<_> =
                         inputs.iter().map(|x| self.onnx.op("Flatten", &[x])).collect();
@@ -51,6 +66,20 @@ impl OnnxLowering<'_> {
             });
         }
         graph.outputs().iter().map(|&output| values[output].clone()).collect()
+    }
+
+    fn scores(&mut self, inputs: &[String], items: Shape, [width, queries]: [usize; 2]) -> String {
+        let (g, scored) = (&mut *self.onnx, items.count() * queries);
+        let asked = g.columns(&inputs[1], width..width + queries * items.channels);
+        let asked = g.reshape(&asked, &[queries, items.channels]);
+        let values = g.reshape(&inputs[0], &[items.channels, items.count()]);
+        let mut x = g.op("MatMul", &[&asked, &values]);
+        x = g.op_with("Transpose", &[&x], [ints("perm", &[0, 2, 1])]);
+        x = g.reshape(&x, &[scored]);
+        x = g.with_floats("Div", &x, &[(items.channels as f32).sqrt()]);
+        let [own, rest] = [0..scored, scored..width].map(|range| g.columns(&inputs[1], range));
+        x = g.op("Add", &[&own, &x]);
+        g.concat(&[x, rest])
     }
 
     fn tensor(&mut self, tensor: &Tensor) -> String {

@@ -1,5 +1,7 @@
 //! Observations, one at a time or with leading axes for a batch or a stack of frames.
 
+mod ragged;
+
 use std::ops::Range;
 
 use numpy::PyUntypedArray;
@@ -9,6 +11,7 @@ use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
 use swiftq::env::{Element, Leaf};
 use swiftq::{Obs, Observation, Space};
 
+use self::ragged::Ragged;
 use super::numbers::{Number, Visitor, array, builtin_number, describe, same_shape, visit};
 use super::{cures, tables};
 use crate::error::{Result, refuse};
@@ -24,6 +27,7 @@ pub(crate) struct Layout {
 
 enum LayoutNode {
     Field(Field),
+    Ragged(Field, Ragged),
     Tuple(String, Vec<LayoutNode>),
     Dict(String, Vec<(Py<PyString>, LayoutNode)>),
 }
@@ -44,8 +48,13 @@ enum Holds {
 
 impl Layout {
     pub(crate) fn new(py: Python<'_>, space: &Space, precise: bool) -> Self {
+        Self::named(py, space, "obs".into(), precise)
+    }
+
+    /// One whose errors call the whole observation `path`.
+    fn named(py: Python<'_>, space: &Space, path: String, precise: bool) -> Self {
         let (values, bytes) = space.lengths();
-        let root = LayoutNode::new(py, space, "obs".into(), &mut space.leaves().into_iter());
+        let root = LayoutNode::new(py, space, path, &mut space.leaves().into_iter());
         Self { root, precise, values: values << usize::from(precise), bytes }
     }
 
@@ -101,7 +110,7 @@ impl Layout {
         obs: &Bound<'py, PyAny>,
     ) -> Result<Option<Bound<'py, PyList>>> {
         match (&self.root, obs.cast::<PyList>()) {
-            (LayoutNode::Field(_), _) => Ok(None),
+            (LayoutNode::Field(_) | LayoutNode::Ragged(..), _) => Ok(None),
             (LayoutNode::Dict(..), Ok(list)) => Ok(Some(list.clone())),
             (LayoutNode::Tuple(..), Ok(list)) => {
                 let of_tuples =
@@ -151,18 +160,27 @@ impl LayoutNode {
                 let parts = parts.iter().map(|(name, part)| (key(name), child(name, part)));
                 return Self::Dict(path.clone(), parts.collect());
             }
-            Space::Box { element: Element::Float, .. } => Holds::Floats,
+            Space::Box { element: Element::Float, .. } | Space::Sequence { .. } => Holds::Floats,
             Space::Box { element: Element::Byte(..), .. } => Holds::BytesUpTo(255),
-            Space::Box { element: Element::Bool, .. } => Holds::BytesUpTo(1),
+            Space::Box { element: Element::Bool, .. } | Space::Text => Holds::BytesUpTo(1),
             _ => Holds::Integers,
         };
         let range = leaves.next().map(|leaf| leaf.range).unwrap_or_default();
-        Self::Field(Field { path, shape: space.shape().to_vec(), range, holds })
+        let field = Field { path, shape: space.shape().to_vec(), range, holds };
+        match Ragged::of(py, space, &field.path) {
+            Some(ragged) => Self::Ragged(field, ragged),
+            None => Self::Field(field),
+        }
     }
 
     fn read(&self, value: &Bound<'_, PyAny>, target: &mut Target<'_>) -> Result<()> {
         match self {
             Self::Field(field) => field.read(value, target),
+            Self::Ragged(field, ragged) => {
+                let mut numbers = Vec::new();
+                ragged.read(value, &field.path, target.leading, &mut numbers)?;
+                (field, target).visit(&numbers)
+            }
             Self::Tuple(path, parts) => {
                 let value = &tables::row(value, false)?;
                 if !is_sequence(value) || value.len().ok() != Some(parts.len()) {
@@ -195,6 +213,7 @@ impl LayoutNode {
         };
         match self {
             Self::Field(field) => field.batch_size(value, stack),
+            Self::Ragged(_, ragged) => Ok(ragged.batch_size(value, stack)),
             Self::Tuple(_, _) if !is_sequence(value) => Ok(None),
             Self::Tuple(path, parts) => {
                 let sizes = (0..).zip(parts).map(|(i, part)| size(part, value.get_item(i).ok()));
