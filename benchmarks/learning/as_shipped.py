@@ -84,8 +84,8 @@ def capped(episodes: int, steps: int) -> Callable[[swiftq.Agent], float]:
     return lambda agent: float(agent.evaluate(episodes, max_steps=steps).mean)
 
 
-def minigrid(name: str, steps: int) -> Task:
-    return Task(f"minigrid:MiniGrid-{name}-v0", steps, 0.9, mean_return)
+def minigrid(name: str, steps: int, goal: float = 0.9) -> Task:
+    return Task(f"minigrid:MiniGrid-{name}-v0", steps, goal, mean_return)
 
 
 def deep_sea(size: int) -> Task:
@@ -108,6 +108,10 @@ TASKS = {
     "wait": Task(Wait, 50_000, 3, mean_return),
     "firm": Task(Firm, 50_000, 110, mean_return),
     "frozen-lake-8x8": toy_text("FrozenLake8x8-v1", 0.98),
+    # These played no part in choosing the defaults.
+    "Unlock": minigrid("Unlock", 100_000),
+    "SimpleCrossingS9N2": minigrid("SimpleCrossingS9N2", 100_000),
+    "Dynamic-Obstacles-6x6": minigrid("Dynamic-Obstacles-6x6", 100_000),
 }
 
 if __name__ == "__main__":

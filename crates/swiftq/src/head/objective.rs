@@ -6,7 +6,7 @@ use swiftq_nn::Outputs;
 use super::categorical::{self, Support};
 use super::lanes::vectorised;
 use super::{Head, HeadScratch, Kind, Reading, quantile, scalar, stretch};
-use crate::memory::SampledTransition;
+use crate::memory::{Aim, SampledTransition};
 use crate::target;
 
 /// Errors beyond this would overflow when squared, so the run has diverged.
@@ -90,11 +90,17 @@ impl Row<'_> {
     /// The target for that value.
     #[inline(always)]
     fn aim(&self) -> f32 {
-        let SampledTransition { action, reward, discount, dead, .. } = self.transition;
+        let SampledTransition { action, reward, discount, aim, .. } = self.transition;
         let (choosing, valuing) = (self.choosing.values, self.valuing.values);
-        match dead.and_then(|dead| Some((dead, target::best_other(choosing, self.mask, action)?))) {
-            Some((dead, other)) => target::dead_target(dead, reward, discount, valuing[other]),
-            None => target::td_target(reward, discount, choosing, valuing, self.mask),
+        let y = target::td_target(reward, discount, choosing, valuing, self.mask);
+        match aim {
+            Aim::Dead(dead)
+                if let Some(other) = target::best_other(choosing, self.mask, action) =>
+            {
+                target::dead_target(dead, reward, discount, valuing[other])
+            }
+            Aim::AtLeast => y.max(self.value()),
+            _ => y,
         }
     }
 
@@ -228,8 +234,20 @@ mod tests {
             Kind::Quantile { atoms: 4 },
         ];
         let transitions = [
-            SampledTransition { action: 2, reward: 0.3, discount: 0.9, weight: 1.0, dead: None },
-            SampledTransition { action: 0, reward: -1.0, discount: 0.0, weight: 0.5, dead: None },
+            SampledTransition {
+                action: 2,
+                reward: 0.3,
+                discount: 0.9,
+                weight: 1.0,
+                aim: Aim::Equal,
+            },
+            SampledTransition {
+                action: 0,
+                reward: -1.0,
+                discount: 0.0,
+                weight: 0.5,
+                aim: Aim::Equal,
+            },
         ];
         let mut rng = crate::Rng::seed_from_u64(1);
         for (kind, dueling) in kinds.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {

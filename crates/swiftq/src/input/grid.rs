@@ -29,7 +29,7 @@ pub(crate) struct CodeGrid {
 }
 
 impl CodeGrid {
-    /// `None` unless the leaf is an array of the `wanted` type, not all flags, with two or three axes.
+    /// `None` unless the leaf is an array of the `wanted` type, with two or three axes.
     pub(crate) fn of(
         leaf: &Leaf<'_>,
         layout: ImageLayout,
@@ -46,11 +46,11 @@ impl CodeGrid {
         };
         let values = high.abs_diff(*low).saturating_add(1);
         let (shape, channels_last) = match shape[..] {
-            _ if layout == ImageLayout::Flat || values <= 2 || leaf.range.len() > MOST_NUMBERS => {
-                return Ok(None);
-            }
-            [height @ (2..), width @ (2..)] => ([1, height, width], true),
+            _ if layout == ImageLayout::Flat || leaf.range.len() > MOST_NUMBERS => return Ok(None),
+            [height @ (2..), width @ (2..)] if values > 2 => ([1, height, width], true),
             [a, b, c] => match channels_are_last([a, b, c], layout, leaf)? {
+                // Planes of flags that are large enough for an image are read best as one.
+                Some(_) if values <= 2 => return Ok(None),
                 Some(false) => ([a, b, c], false),
                 None if a != b && b == c => ([a, b, c], false),
                 _ => ([c, a, b], true),

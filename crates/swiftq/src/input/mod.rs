@@ -346,7 +346,7 @@ impl Encoder {
             }
             role => {
                 let scale = if let Role::Image { scale, .. } = role { *scale } else { 1.0 };
-                part.copy(source, &mut row[part.start + frame * source.len()..], |value| {
+                part.copy(source, &mut row[part.start + frame * part.width()..], |value| {
                     value.into() * scale
                 });
             }

@@ -106,8 +106,14 @@ impl EncodedLeaf {
         match &self.role {
             Role::Digits(digits) => digits.iter().map(|digit| digit.size).sum(),
             Role::Codes(grid) => grid.sides().iter().product(),
-            _ => self.source.len(),
+            _ => self.source.len() * self.repeats(),
         }
+    }
+
+    /// How many times each of its numbers stands in a row of input, one after another.
+    #[inline]
+    pub(crate) fn repeats(&self) -> usize {
+        self.set.filter(|(_, member)| member.repeats).map_or(1, |(_, member)| member.rows)
     }
 
     pub(crate) fn has_remainders(&self) -> bool {
@@ -137,6 +143,10 @@ impl EncodedLeaf {
     /// Copies one frame, putting an image's channels first.
     #[inline]
     pub(super) fn copy<T: Copy, U>(&self, source: &[T], out: &mut [U], convert: impl Fn(T) -> U) {
+        if let repeats @ 2.. = self.repeats() {
+            let runs = source.iter().zip(out.chunks_exact_mut(repeats));
+            return runs.for_each(|(&value, run)| run.fill_with(|| convert(value)));
+        }
         let Role::Image {
             interleaved: interleaved @ 2.., shape: [channels, height, width], ..
         } = self.role

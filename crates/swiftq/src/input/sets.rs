@@ -7,6 +7,8 @@ use crate::env::{Element, Leaf, Space};
 const FEWEST_ROWS: usize = 3;
 /// A longer row is more likely a line of a map or a signal than the features of one thing.
 const MOST_COLUMNS: usize = 64;
+/// The most other features that stand beside each action's row.
+const MOST_CONTEXT: usize = 8;
 
 /// A leaf as some columns of a set.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,6 +18,8 @@ pub(crate) struct SetMember {
     pub(crate) rows: usize,
     /// Whether its first axis counts the columns.
     transposed: bool,
+    /// Whether it has no rows of its own, and stands whole beside each.
+    pub(crate) repeats: bool,
     /// Whether row `i` describes action `i`. All such leaves make one set.
     pub(crate) for_actions: bool,
 }
@@ -23,7 +27,7 @@ pub(crate) struct SetMember {
 impl SetMember {
     /// Its columns as the planes of an image, each of which has one scale.
     pub(super) fn role(&self, leaf: &Leaf<'_>) -> Role {
-        let columns = leaf.range.len() / self.rows;
+        let columns = leaf.range.len() / if self.repeats { 1 } else { self.rows };
         let interleaved = if self.transposed { 1 } else { columns };
         let shape = [columns, self.rows, 1];
         Role::Image { shape, interleaved, scale: 1.0, stays_bytes: false, is_picture: false }
@@ -41,7 +45,7 @@ pub(super) fn find(leaves: &[(usize, &Leaf<'_>)], actions: usize) -> Vec<Vec<Set
         let is_table = |member: &SetMember| {
             leaves.iter().any(|(i, leaf)| *i == member.leaf && leaf.range.len() > rows)
         };
-        (members.len() > 1 || members.iter().any(is_table)).then_some(members)
+        (members.len() > 1 || members.iter().any(is_table)).then(|| with_context(members, leaves))
     });
     let is_taken = |leaf: usize| for_actions.iter().flatten().any(|member| member.leaf == leaf);
     let others = leaves.iter().filter(|(i, _)| !is_taken(*i)).filter_map(|&(leaf, found)| {
@@ -53,9 +57,24 @@ pub(super) fn find(leaves: &[(usize, &Leaf<'_>)], actions: usize) -> Vec<Vec<Set
             ) => rows,
             _ => return None,
         };
-        Some(vec![SetMember { leaf, rows, transposed: false, for_actions: false }])
+        Some(vec![SetMember { leaf, rows, transposed: false, repeats: false, for_actions: false }])
     });
     for_actions.clone().into_iter().chain(others).collect()
+}
+
+/// Puts a few other features beside each action's row, so that it can be weighed against them, as
+/// an item's size is against the room left.
+fn with_context(mut members: Vec<SetMember>, leaves: &[(usize, &Leaf<'_>)]) -> Vec<SetMember> {
+    let (first, mut room) = (members[0], MOST_CONTEXT);
+    for &(index, leaf) in leaves {
+        let is_vector = matches!(leaf.space, Space::Box { shape, .. } if shape.len() <= 1);
+        let is_taken = MaskKey::holds(leaf) || members.iter().any(|member| member.leaf == index);
+        if is_vector && !is_taken && leaf.range.len() <= room {
+            room -= leaf.range.len();
+            members.push(SetMember { leaf: index, transposed: true, repeats: true, ..first });
+        }
+    }
+    members
 }
 
 fn for_actions(index: usize, leaf: &Leaf<'_>, rows: usize) -> Option<SetMember> {
@@ -70,7 +89,13 @@ fn for_actions(index: usize, leaf: &Leaf<'_>, rows: usize) -> Option<SetMember> 
         _ => return None,
     };
     let is_array = !matches!(leaf.space, Space::Sequence { .. });
-    is_array.then_some(SetMember { leaf: index, rows, transposed, for_actions: true })
+    is_array.then_some(SetMember {
+        leaf: index,
+        rows,
+        transposed,
+        repeats: false,
+        for_actions: true,
+    })
 }
 
 #[test]
@@ -82,7 +107,7 @@ fn rows_for_actions_are_gathered_from_every_leaf_that_has_them() {
         let describe = |m: &SetMember| (m.leaf, m.rows, m.for_actions);
         sets.iter().map(|set| set.iter().map(describe).collect()).collect::<Vec<Vec<_>>>()
     };
-    assert_eq!(found(&[&[7], &[1], &[2, 7]], 7), [[(0, 7, true), (2, 7, true)]]);
+    assert_eq!(found(&[&[7], &[1], &[2, 7]], 7), [[(0, 7, true), (2, 7, true), (1, 7, true)]]);
     assert_eq!(found(&[&[15, 7], &[30, 2]], 16), [[(0, 15, true)], [(1, 30, false)]]);
     assert!(found(&[&[4]], 4).is_empty());
 }

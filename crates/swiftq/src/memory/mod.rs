@@ -66,7 +66,17 @@ pub(crate) struct SampledTransition {
     pub(crate) discount: f32,
     /// Its share of the loss.
     pub(crate) weight: f32,
-    pub(crate) dead: Option<DeadMove>,
+    pub(crate) aim: Aim,
+}
+
+/// What a transition says of its value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aim {
+    /// It is the reward plus the discounted next value.
+    Equal,
+    /// It is no less than that.
+    AtLeast,
+    Dead(DeadMove),
 }
 
 /// How stored rewards are changed on reading.
@@ -200,7 +210,7 @@ impl Memory {
             self.rings[position.lane].read(
                 &self.shape,
                 position.index,
-                n_steps,
+                Some(n_steps),
                 gamma,
                 shaping,
                 batch,
@@ -223,6 +233,18 @@ impl Memory {
         later: &mut Observation,
     ) {
         self.rings[position.lane].read_with_future(&self.shape, position.index, rng, batch, later);
+    }
+
+    /// Adds to `batch` a transition with all the rest of its episode, as a lower bound on its value.
+    pub(crate) fn read_as_bound(
+        &self,
+        position: Position,
+        gamma: f32,
+        shaping: Shaping,
+        batch: &mut Minibatch,
+    ) {
+        self.rings[position.lane].read(&self.shape, position.index, None, gamma, shaping, batch);
+        batch.transitions.last_mut().into_iter().for_each(|last| last.aim = Aim::AtLeast);
     }
 
     /// Whether an observation follows every step, as [`Self::read_with_future`] needs.

@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::frames::Frames;
-use super::{MemoryShape, Minibatch, NewStep, SampledTransition, Shaping};
+use super::{Aim, MemoryShape, Minibatch, NewStep, SampledTransition, Shaping};
 use crate::Rng;
 use crate::env::{Obs, Observation};
 use crate::target::DeadMove;
@@ -143,13 +143,14 @@ impl Ring {
     }
 
     /// Adds the transition at `index` to `batch`. Its return stops early at a zero discount, at a
-    /// truncation, before a step that cuts it and at the newest observation.
+    /// truncation, before a step that cuts it and at the newest observation. With no
+    /// `n_steps`, nothing cuts it.
     #[inline]
     pub(super) fn read(
         &self,
         shape: &MemoryShape,
         index: u64,
-        n_steps: usize,
+        n_steps: Option<usize>,
         gamma: f32,
         shaping: Shaping,
         batch: &mut Minibatch,
@@ -157,9 +158,9 @@ impl Ring {
         let (mut reward, mut discount, mut next) = (0.0, 1.0, index);
         let first = self.slots[self.place(index)];
         let dead = shaping.dead_moves.filter(|_| first.kind & DEAD != 0);
-        for _ in 0..if dead.is_some() { 1 } else { n_steps } {
+        for _ in 0..if dead.is_some() { 1 } else { n_steps.unwrap_or(usize::MAX) } {
             let slot = self.slots[self.place(next)];
-            if slot.kind == OPEN || (slot.kind & CUTS != 0 && next != index) {
+            if slot.kind == OPEN || (slot.kind & CUTS != 0 && next != index && n_steps.is_some()) {
                 break;
             }
             reward += discount * shaping.apply(slot.reward);
@@ -173,7 +174,7 @@ impl Ring {
         }
         self.read_start(shape, index, reward, discount, batch);
         if let (Some([margin, least]), Some(transition)) = (dead, batch.transitions.last_mut()) {
-            transition.dead = Some(DeadMove { margin, may_pay: first.reward > least });
+            transition.aim = Aim::Dead(DeadMove { margin, may_pay: first.reward > least });
         }
         self.read_next(shape, [index, next], batch);
     }
@@ -226,7 +227,7 @@ impl Ring {
             reward,
             discount,
             weight: 1.0,
-            dead: None,
+            aim: Aim::Equal,
         });
         self.stack(shape, index, &mut batch.obs, |_| None);
     }

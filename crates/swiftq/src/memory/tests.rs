@@ -199,7 +199,13 @@ fn check(batch: &Minibatch, lane: &[Naive], position: Position, n_steps: usize) 
     let discount = if last.stops { 0.0 } else { 0.5f32.powi(count as i32) };
     assert_eq!(
         batch.transitions,
-        [SampledTransition { action: steps[0].action, reward, discount, weight: 1.0, dead: None }]
+        [SampledTransition {
+            action: steps[0].action,
+            reward,
+            discount,
+            weight: 1.0,
+            aim: Aim::Equal
+        }]
     );
     assert_eq!(joined(std::slice::from_ref(&batch.obs)), joined(&steps[0].stack));
     if !last.stops {

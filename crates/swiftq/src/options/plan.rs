@@ -31,6 +31,7 @@ pub(crate) struct Plan {
     pub(crate) idle_margin: f32,
     /// The goals, and the rows of each batch that get another.
     pub(crate) hindsight: Option<(GoalKeys, usize)>,
+    pub(crate) best_episode_rows: usize,
     pub(crate) directed_exploration: bool,
     pub(crate) exploration_patience: u64,
     pub(crate) tau: f32,
@@ -116,6 +117,7 @@ impl Plan {
             idle_margin: s.idle_margin as f32,
             hindsight: GoalKeys::find(&env.observation_space)
                 .zip(Some((s.hindsight * s.batch_size as f64) as usize).filter(|&rows| rows > 0)),
+            best_episode_rows: (s.best_episode * s.batch_size as f64) as usize,
             directed_exploration: s.directed_exploration,
             exploration_patience: s.exploration_patience,
             tau: s.tau as f32,

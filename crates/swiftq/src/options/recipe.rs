@@ -75,7 +75,7 @@ fn network(s: &mut Settings, steps: u64) {
     (s.net_arch, s.embedding_size) = (vec![128, 64], 32);
     (s.layer_norm, s.dueling, s.double) = (true, true, true);
     (s.grid_codes, s.row_arch, s.idle_margin) = (GridCodes::Integers, vec![32, 32], 1.0);
-    (s.n_steps, s.greedy_returns) = (3, true);
+    (s.n_steps, s.greedy_returns, s.best_episode) = (3, true, 0.125);
     (s.normalize_observations, s.feature_decay) = (true, 0.15);
     (s.learning_rate, s.learning_rate_final_fraction, s.max_grad_norm) = (1e-3, 0.05, 10.0);
     (s.batch_size, s.train_freq) = (64, 4);
@@ -91,7 +91,7 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
         s.frame_stack = 4;
     }
     if situation.pixels {
-        s.idle_margin = 0.0;
+        (s.idle_margin, s.best_episode) = (0.0, 0.0);
     }
     (s.learning_rate, s.batch_size, s.train_freq) = (5e-4, 32, 8);
     s.learning_starts = (steps / 50).min(5000);
@@ -118,7 +118,12 @@ pub(super) fn convs(shape: [usize; 3]) -> Vec<ConvLayer> {
 /// The same for the embedded cells of a grid of codes. Most are blank, and thousands of constant
 /// inputs would drown the few that vary, so these end in fewer numbers.
 pub(super) fn code_convs(shape: [usize; 3]) -> Vec<ConvLayer> {
-    halved(vec![ConvLayer::new(16, shape[1].min(shape[2]).min(3), 1)], shape, 32, 1024)
+    let first = match shape[1].min(shape[2]) {
+        // A window of three would have so few places on a small board that it would share little.
+        side @ ..=4 => ConvLayer::new(64, side.min(2), 1),
+        _ => ConvLayer::new(16, 3, 1),
+    };
+    halved(vec![first], shape, 32, 1024)
 }
 
 /// The convolutions for an image, where a large one's first layer has `width` channels.

@@ -76,6 +76,7 @@ pub(super) enum Scope {
     Goals,
     Features,
     Scalar,
+    ScalarReplay,
     Distributional,
     Categorical,
     Adaptive,
@@ -114,6 +115,7 @@ impl Scope {
             Self::Goals => situation.goals && s.experience == Experience::Replay,
             Self::Features => s.normalize_observations && s.experience == Experience::Replay,
             Self::Scalar => s.head == HeadKind::Scalar,
+            Self::ScalarReplay => s.head == HeadKind::Scalar && s.experience == Experience::Replay,
             Self::Distributional => s.head != HeadKind::Scalar,
             Self::Categorical => s.head == HeadKind::Categorical,
             Self::Adaptive => s.optimizer != Optimizer::Sgd,
@@ -141,6 +143,7 @@ impl Scope {
             }
             Self::Features => "a network with `normalize_observations` and `experience = replay`",
             Self::Scalar => "a network with `head = scalar`",
+            Self::ScalarReplay => "a network with `head = scalar` and `experience = replay`",
             Self::Distributional => "`head = categorical` or `head = quantile`",
             Self::Categorical => "`head = categorical`",
             Self::Adaptive => "a network whose optimizer is not `sgd`",
@@ -280,7 +283,7 @@ options! {
     /// Learn as if the time limit ended the task, once an observation is seen to show the time.
     find_deadline: bool = false, ANY, Always;
     /// How far a move that never changes anything is set below the best, in tenths of the largest value if that is normalised.
-    idle_margin: f64 = 0.0, 0.0..=1e12, Scalar;
+    idle_margin: f64 = 0.0, 0.0..=1e12, ScalarReplay;
     /// Choose the next action with one estimate and value it with another (Double Q-learning).
     double: bool = false, ANY, Always;
     /// Learn from rewards limited to ±1. Scores stay true, and Q is then in clipped units.
@@ -322,6 +325,8 @@ options! {
     n_steps: usize = 1, 1.0..=1024.0, Replay;
     /// End those sums before any random action, so that exploring does not lower the values.
     greedy_returns: bool = false, ANY, Replay;
+    /// Where nothing is left to chance, the share of each batch that holds values up to the best episode's returns.
+    best_episode: f64 = 0.0, 0.0..=0.95, ScalarReplay;
     /// The share of each batch that is replayed as if a goal reached later had been the aim.
     hindsight: f64 = 0.0, 0.0..=0.95, Goals;
     /// The pull towards zero on the weights of many continuous features, while replay is being memorised.

@@ -145,6 +145,14 @@ impl Trainer {
             state.unused.push_back(position);
         }
         let (length, explored) = (actor.age.unwrap_or(0) + 1, actor.explored);
+        let mut longer = None;
+        if plan.best_episode_rows > 0 {
+            state.best_episode.watch(position, length, obs, (actor.action, reward));
+            if step.ended() {
+                let gamma = state.horizon.gamma.unwrap_or(plan.gamma.into());
+                longer = state.best_episode.end(position, gamma, &state.memory);
+            }
+        }
         let seen = match &plan.hindsight {
             Some((keys, _)) if state.clock.steps % 2 == 1 && state.hindsight.is_usable() => {
                 state.hindsight.as_if_achieved(keys, &plan.encoder, actor.history.stacked())
@@ -174,7 +182,7 @@ impl Trainer {
             })?;
         }
         if self.plan.chooses_gamma {
-            self.watch_horizon(lane, length, reward, step.ended());
+            self.watch_horizon(lane, length, (reward, step.ended()), longer);
         }
         Ok(())
     }

@@ -90,15 +90,25 @@ impl Horizon {
 
 impl Trainer {
     /// Takes in a step, which made its episode `length` long, and changes the discount if that calls for it.
+    /// The [best episode](super::best_episode) may have `proven` a longer one to be needed.
     #[inline]
-    pub(super) fn watch_horizon(&mut self, lane: usize, length: u64, reward: f32, ended: bool) {
+    pub(super) fn watch_horizon(
+        &mut self,
+        lane: usize,
+        length: u64,
+        (reward, ended): (f32, bool),
+        proven: Option<f64>,
+    ) {
         let (horizon, step) = (&mut self.state.horizon, self.state.clock.steps);
         horizon.add(lane, length == 1, reward);
         let is_short = horizon.gamma == Some(SHORT);
         let wanted = match (horizon.independence.holds(), is_short) {
             (true, _) => (!is_short).then_some(SHORT),
             (false, true) => Some(LADDER[0]),
-            (false, false) => ended.then(|| horizon.end(lane, self.plan.gamma)).flatten(),
+            (false, false) => ended
+                .then(|| horizon.end(lane, self.plan.gamma))
+                .flatten()
+                .or(proven.filter(|&longer| longer as f32 > self.plan.gamma)),
         };
         if let Some(gamma) = wanted.filter(|_| !self.plan.schedule.is_settling(step)) {
             (horizon.gamma, self.plan.gamma) = (Some(gamma), gamma as f32);

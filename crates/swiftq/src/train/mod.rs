@@ -11,6 +11,7 @@
 //! by episode from updating by step. The loop can pause before any update, and does no I/O.
 
 mod average;
+mod best_episode;
 mod census;
 mod collect;
 mod deadline;
@@ -74,6 +75,7 @@ pub(crate) struct LoopState {
     scout: scout::Scout,
     deadline: deadline::Deadline,
     idling: idling::Idling,
+    best_episode: best_episode::BestEpisode,
     pub(crate) horizon: horizon::Horizon,
     pub(crate) hindsight: hindsight::Hindsight,
 }
@@ -98,6 +100,7 @@ impl Trainer {
             scout: scout::Scout::default(),
             deadline: deadline::Deadline::default(),
             idling: idling::Idling::default(),
+            best_episode: best_episode::BestEpisode::default(),
             horizon: horizon::Horizon::default(),
             hindsight: hindsight::Hindsight::default(),
         };

@@ -45,6 +45,28 @@ impl Trainer {
         state.memory.read(&positions[..count], n_steps, plan.gamma, shaping, batch);
     }
 
+    /// Fills the batch from the positions, the last of which give way to steps of the best episode.
+    #[inline]
+    fn read_with_best_episode(&mut self, n_steps: usize) {
+        let (state, mut first) = (&mut self.state, self.positions.len());
+        for _ in 0..self.plan.best_episode_rows {
+            if let Some(position) = state.best_episode.draw(&state.memory, &mut state.sampler) {
+                first -= 1;
+                self.positions[first] = position;
+            }
+        }
+        self.read(first, n_steps);
+        let Self { plan, q, state, positions, batch, .. } = self;
+        for &position in &positions[first..] {
+            state.memory.read_as_bound(
+                position,
+                plan.gamma,
+                q.scales.rewards.shaping(plan.gamma),
+                batch,
+            );
+        }
+    }
+
     #[inline]
     fn sample_replay(
         &mut self,
@@ -67,6 +89,7 @@ impl Trainer {
                     self.read(all, n_steps);
                 }
             }
+            _ if all > 0 && state.priorities.is_none() => self.read_with_best_episode(n_steps),
             _ => self.read(all, n_steps),
         }
         let Self { plan, q, state, batch, .. } = self;

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::best_episode::BestEpisode;
 use super::deadline::Deadline;
 use super::hindsight::Hindsight;
 use super::horizon::Horizon;
@@ -39,6 +40,8 @@ pub(crate) struct StoredLoop<'a> {
     deadline: Deadline,
     #[serde(default)]
     idling: Idling,
+    #[serde(default)]
+    best_episode: BestEpisode,
     #[serde(default)]
     horizon: Horizon,
     #[serde(default)]
@@ -111,6 +114,7 @@ impl Trainer {
             scout: Cow::Borrowed(&state.scout),
             deadline: state.deadline.clone(),
             idling: state.idling.clone(),
+            best_episode: state.best_episode.clone(),
             horizon: state.horizon.clone(),
             hindsight: state.hindsight.clone(),
         }
@@ -139,6 +143,7 @@ impl Trainer {
             scout: stored.scout.into_owned().load(actions)?,
             deadline: stored.deadline,
             idling: stored.idling,
+            best_episode: stored.best_episode,
             horizon: stored.horizon,
             hindsight: stored.hindsight,
         };

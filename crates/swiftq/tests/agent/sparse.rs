@@ -68,7 +68,32 @@ fn goals_reached_by_chance_teach_the_way_to_any_goal() {
 #[test]
 fn hindsight_is_given_up_where_its_rewards_are_not_the_real_ones() {
     // Every step costs 10, and with no discount that is its value. Hindsight would say 1.
-    let values =
-        trained(cube(10.0), "gamma=0", 5000).q_values(&[3.0, 3.0, 3.0, 3.0, 5.0, 3.0, 3.0, 3.0]);
+    let values = trained(cube(10.0), "gamma=0 idle_margin=0", 5000)
+        .q_values(&[3.0, 3.0, 3.0, 3.0, 5.0, 3.0, 3.0, 3.0]);
     assert!(values.unwrap().iter().all(|value| (value + 10.0).abs() < 0.5));
+}
+
+/// Sixty choices in a row. A choice pays a number that is fixed by it and the choice before, plus any `noise`.
+fn relay(noise: f64) -> Machine<[usize; 2]> {
+    let rule = move |[time, before]: &mut [usize; 2], action: usize, rng: &mut swiftq::Rng| {
+        let reward =
+            ((*time * 7 + *before * 5 + action).pow(2) % 11) as f64 + noise * rng.random::<f64>();
+        (*time, *before) = (*time + 1, action);
+        Step::new(reward, *time == 60)
+    };
+    Machine::new(
+        (Space::floats(&[2]), 3),
+        |_| [0; 2],
+        rule,
+        |state, obs| obs.values.extend(state.map(|x| x as f32)),
+    )
+}
+
+#[test]
+fn the_best_episode_is_replayed_only_where_it_owes_nothing_to_luck() {
+    let score = |noise, words| trained(relay(noise), words, 20_000).evaluate(1).unwrap().mean;
+    let [with, without] = ["", "best_episode=0"].map(|words| score(0.0, words));
+    assert!(with > without, "{with} {without}");
+    assert_eq!(score(0.1, ""), score(0.1, "best_episode=0"));
+    assert_resumes(relay(0.0), "", 10_000);
 }

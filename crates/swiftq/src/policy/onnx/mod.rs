@@ -157,6 +157,11 @@ impl Export<'_> {
             }
             Role::Codes(grid) => return grid::encode(g, grid, stack, raw),
             Role::Numbers => raw.into(),
+            Role::Image { .. } if part.repeats() > 1 => {
+                let columns: Vec<_> = (0..width).map(|at| (at / part.repeats()) as i64).collect();
+                let columns = g.longs(&[width], &columns);
+                g.op_with("Gather", &[raw, &columns], [int("axis", 1)])
+            }
             Role::Image {
                 shape: [channels, height, width],
                 interleaved,
