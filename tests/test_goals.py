@@ -44,6 +44,11 @@ class NeedsInfo(Walk):
         return info["is_success"] - 1.0
 
 
+class Stub(Walk):
+    def compute_reward(self, achieved, desired, info):
+        raise NotImplementedError
+
+
 def knows_the_way(env):
     agent = swiftq.Agent(env, seed=0).learn(10_000)
     goals = np.kron(np.eye(3, dtype=int), [[-1], [1]])
@@ -66,5 +71,6 @@ def test_goals_are_learned_unasked(make):
     env.close()
 
 
-def test_a_reward_that_cannot_be_worked_out_leaves_plain_learning():
-    assert not knows_the_way(NeedsInfo())
+@pytest.mark.parametrize("make", [NeedsInfo, Stub])
+def test_a_reward_that_cannot_be_worked_out_leaves_plain_learning(make):
+    assert not knows_the_way(make())

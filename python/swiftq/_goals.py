@@ -50,14 +50,7 @@ class Judge:
         try:
             return np.asarray(question(self.compute_reward), np.float64).ravel()
         # It may need what a step's `info` held, or be written for one pair alone.
-        except (
-            ArithmeticError,
-            AssertionError,
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ):
+        except Exception:
             return None
 
 

@@ -23,7 +23,10 @@ impl Settings {
 impl Agent {
     /// Adds to the user's `options` what a first observation shows, if anything depends on it.
     pub(crate) fn look_first(&mut self, options: Options) -> Result<Options> {
-        if !self.needs_a_look(&options) {
+        // A reset can change an environment, so a run that repeats another's settings must make it too.
+        let (space, s) = (&self.spec.observation_space, &self.settings);
+        let has_float_grids = input::float_grids(space, s.image_layout).count() > 0;
+        if !(self.needs_a_look(&options) || (has_float_grids && s.grid_codes != GridCodes::None)) {
             return Ok(options);
         }
         let mut results = vec![LaneStep::default(); self.settings.n_envs];

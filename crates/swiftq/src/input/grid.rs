@@ -26,6 +26,8 @@ pub(crate) struct CodeGrid {
     pub(crate) modulus: usize,
     /// Whether a byte holds the size of every number exactly.
     pub(crate) is_exact: bool,
+    /// Whether it would be an image without its codes.
+    pub(crate) is_image: bool,
 }
 
 impl CodeGrid {
@@ -45,22 +47,26 @@ impl CodeGrid {
             _ => return Ok(None),
         };
         let values = high.abs_diff(*low).saturating_add(1);
+        let mut is_image = false;
         let (shape, channels_last) = match shape[..] {
             _ if layout == ImageLayout::Flat || leaf.range.len() > MOST_NUMBERS => return Ok(None),
             [height @ (2..), width @ (2..)] if values > 2 => ([1, height, width], true),
-            [a, b, c] => match channels_are_last([a, b, c], layout, leaf)? {
-                // Planes of flags that are large enough for an image are read best as one.
-                Some(_) if values <= 2 => return Ok(None),
-                Some(false) => ([a, b, c], false),
-                None if a != b && b == c => ([a, b, c], false),
-                _ => ([c, a, b], true),
-            },
+            [a, b, c] => {
+                let last = channels_are_last([a, b, c], layout, leaf)?;
+                is_image = last.is_some();
+                let last = last.unwrap_or(a == b || b != c);
+                (if last { [c, a, b] } else { [a, b, c] }, last)
+            }
             _ => return Ok(None),
         };
+        // Planes of flags that are large enough for an image are read best as one.
+        if is_image && values <= 2 {
+            return Ok(None);
+        }
         let is_exact = values <= 256 && low.unsigned_abs() < 1 << 16;
         let (low, modulus) =
             if is_exact { (*low, MODULUS.min(values as usize)) } else { (0, MODULUS) };
-        Ok(Some(Self { shape, channels_last, low, modulus, is_exact }))
+        Ok(Some(Self { shape, channels_last, low, modulus, is_exact, is_image }))
     }
 
     /// The bytes for one cell.

@@ -132,8 +132,8 @@ impl Encoder {
         Ok(Self { mask_key: key.transpose()?, ..encoder })
     }
 
-    /// The network's image inputs, each read by the `convs` for one frame's shape and
-    /// whether it is a grid of codes.
+    /// The network's image inputs. Each is read by the `convs` for one frame's shape, and for
+    /// whether it is an image or only a grid of codes.
     pub(crate) fn images(&self, convs: impl Fn([usize; 3], bool) -> Vec<Conv>) -> Vec<Image> {
         let image = |part: &EncodedLeaf| match part.role {
             Role::Image {
@@ -141,14 +141,15 @@ impl Encoder {
             } => Some(Image {
                 shape: [channels * self.stack, height, width],
                 pixels: if stays_bytes { Pixels::Bytes(scale) } else { Pixels::Floats },
-                convs: convs(shape, false),
+                convs: convs(shape, true),
             }),
             Role::Codes(grid @ CodeGrid { shape: [_, height, width], .. }) => {
                 let cells = Conv::over_cells(CELL_CHANNELS, grid.cell());
                 Some(Image {
                     shape: [self.stack, height, grid.sides()[1]],
                     pixels: Pixels::Bytes(f32::from(HOT).recip()),
-                    convs: [vec![cells], convs([CELL_CHANNELS, height, width], true)].concat(),
+                    convs: [vec![cells], convs([CELL_CHANNELS, height, width], grid.is_image)]
+                        .concat(),
                 })
             }
             _ => None,

@@ -264,9 +264,12 @@ fn network(
     if let Some(last) = hidden.last_mut() {
         *last *= head.groups().len();
     }
-    let convs = |shape, is_codes| {
-        let chosen = if is_codes { recipe::code_convs } else { recipe::convs };
-        let layers = if s.convs.is_empty() { chosen(shape) } else { s.convs.clone() };
+    let convs = |shape, is_image: bool| {
+        let layers = match (is_image, s.convs.is_empty()) {
+            (true, true) => recipe::convs(shape),
+            (true, false) => s.convs.clone(),
+            (false, _) => recipe::code_convs(shape),
+        };
         let convs: Vec<_> = layers.into_iter().map(options::ConvLayer::conv).collect();
         let fits = convs.iter().try_fold(shape, |shape, conv| conv.output(shape)).is_some();
         if s.pad_convs && fits { reaching_the_edges(convs, shape) } else { convs }

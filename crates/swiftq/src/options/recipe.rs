@@ -115,7 +115,7 @@ pub(super) fn convs(shape: [usize; 3]) -> Vec<ConvLayer> {
     tower(shape, 32)
 }
 
-/// The same for the embedded cells of a grid of codes. Most are blank, and thousands of constant
+/// The same for the embedded cells of a grid that is no image. Most are blank, and thousands of constant
 /// inputs would drown the few that vary, so these end in fewer numbers.
 pub(super) fn code_convs(shape: [usize; 3]) -> Vec<ConvLayer> {
     let first = match shape[1].min(shape[2]) {

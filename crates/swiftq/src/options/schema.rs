@@ -77,6 +77,7 @@ pub(super) enum Scope {
     Features,
     Scalar,
     ScalarReplay,
+    EvenReplay,
     Distributional,
     Categorical,
     Adaptive,
@@ -106,9 +107,7 @@ impl Scope {
         }
         match self {
             Self::Always | Self::Network => true,
-            Self::Images => {
-                !situation.images.is_empty() || (situation.grids && s.grid_codes != GridCodes::None)
-            }
+            Self::Images => !situation.images.is_empty(),
             Self::LargeArrays => situation.large_arrays,
             Self::Grids => situation.grids,
             Self::MaskKey => situation.mask_key,
@@ -116,6 +115,7 @@ impl Scope {
             Self::Features => s.normalize_observations && s.experience == Experience::Replay,
             Self::Scalar => s.head == HeadKind::Scalar,
             Self::ScalarReplay => s.head == HeadKind::Scalar && s.experience == Experience::Replay,
+            Self::EvenReplay => Self::ScalarReplay.holds(s, situation) && !s.prioritized,
             Self::Distributional => s.head != HeadKind::Scalar,
             Self::Categorical => s.head == HeadKind::Categorical,
             Self::Adaptive => s.optimizer != Optimizer::Sgd,
@@ -144,6 +144,9 @@ impl Scope {
             Self::Features => "a network with `normalize_observations` and `experience = replay`",
             Self::Scalar => "a network with `head = scalar`",
             Self::ScalarReplay => "a network with `head = scalar` and `experience = replay`",
+            Self::EvenReplay => {
+                "a network with `head = scalar` and replay that is not `prioritized`"
+            }
             Self::Distributional => "`head = categorical` or `head = quantile`",
             Self::Categorical => "`head = categorical`",
             Self::Adaptive => "a network whose optimizer is not `sgd`",
@@ -326,7 +329,7 @@ options! {
     /// End those sums before any random action, so that exploring does not lower the values.
     greedy_returns: bool = false, ANY, Replay;
     /// Where nothing is left to chance, the share of each batch that holds values up to the best episode's returns.
-    best_episode: f64 = 0.0, 0.0..=0.95, ScalarReplay;
+    best_episode: f64 = 0.0, 0.0..=0.95, EvenReplay;
     /// The share of each batch that is replayed as if a goal reached later had been the aim.
     hindsight: f64 = 0.0, 0.0..=0.95, Goals;
     /// The pull towards zero on the weights of many continuous features, while replay is being memorised.

@@ -28,7 +28,9 @@ const FAR: f64 = 0.999;
 #[repr(C)]
 struct Mark {
     digest: u64,
-    action: u32,
+    action: u16,
+    /// 1 if it ended the episode.
+    ends: u16,
     reward: f32,
 }
 
@@ -57,14 +59,14 @@ impl Course {
 }
 
 impl BestEpisode {
-    /// Takes in the step stored at `position`, with its action and reward, which made its episode `length` long.
+    /// Takes in the step stored at `position`, with its action, reward and ending, which made its episode `length` long.
     #[inline]
     pub(super) fn watch(
         &mut self,
         position: Position,
         length: u64,
         obs: Obs<'_>,
-        (action, reward): (usize, f32),
+        (action, reward, ended): (usize, f32, bool),
     ) {
         if self.is_refuted {
             return;
@@ -72,7 +74,7 @@ impl BestEpisode {
         self.open.resize(self.open.len().max(position.lane + 1), Course::default());
         let (own, mark) = (
             &mut self.open[position.lane],
-            Mark { digest: obs.digest(), action: action as u32, reward },
+            Mark { digest: obs.digest(), action: action as u16, ends: ended.into(), reward },
         );
         if length == 1 {
             own.marks.clear();
@@ -81,7 +83,7 @@ impl BestEpisode {
         let mut differs = own.marks.len() >= LONGEST || own.marks.len() as u64 + 1 != length;
         if let Some(best) = self.best.marks.get(own.marks.len()).filter(|_| own.follows) {
             own.follows = best.action == mark.action;
-            differs |= best.digest != mark.digest || (own.follows && best.reward != reward);
+            differs |= best.digest != mark.digest || (own.follows && *best != mark);
             self.repeated = self.repeated.saturating_add(1);
         }
         own.marks.push(mark);

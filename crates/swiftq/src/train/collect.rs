@@ -116,8 +116,8 @@ impl Trainer {
         let stops = step.terminated || deadline || (life_lost && plan.terminal_on_life_loss);
         let dead = plan.idle_margin > 0.0 && {
             let changed_nothing = !step.terminated && actor.history.would_stay(next_obs);
-            let (action, ended) = (actor.action, step.ended());
-            state.idling.watch(lane, Attempt { obs, action, reward, changed_nothing, ended })
+            let (action, is_first) = (actor.action, actor.age == Some(0));
+            state.idling.watch(lane, Attempt { action, reward, changed_nothing, is_first })
         };
         if plan.chooses_gamma {
             state.horizon.independence.watch(lane, actor, obs, (step, next_obs));
@@ -147,7 +147,7 @@ impl Trainer {
         let (length, explored) = (actor.age.unwrap_or(0) + 1, actor.explored);
         let mut longer = None;
         if plan.best_episode_rows > 0 {
-            state.best_episode.watch(position, length, obs, (actor.action, reward));
+            state.best_episode.watch(position, length, obs, (actor.action, reward, step.ended()));
             if step.ended() {
                 let gamma = state.horizon.gamma.unwrap_or(plan.gamma.into());
                 longer = state.best_episode.end(position, gamma, &state.memory);

@@ -35,6 +35,8 @@ pub(crate) struct Horizon {
     pub(super) independence: Independence,
     /// The discount that it has moved to, if it has.
     pub(crate) gamma: Option<f64>,
+    /// The one to go back to, if steps turn out not to be independent.
+    before_short: f64,
 }
 
 /// The mean of one kind of return, and the square of its standard error.
@@ -104,13 +106,14 @@ impl Trainer {
         let is_short = horizon.gamma == Some(SHORT);
         let wanted = match (horizon.independence.holds(), is_short) {
             (true, _) => (!is_short).then_some(SHORT),
-            (false, true) => Some(LADDER[0]),
+            (false, true) => Some(horizon.before_short.clamp(LADDER[0], 1.0)),
             (false, false) => ended
                 .then(|| horizon.end(lane, self.plan.gamma))
                 .flatten()
                 .or(proven.filter(|&longer| longer as f32 > self.plan.gamma)),
         };
         if let Some(gamma) = wanted.filter(|_| !self.plan.schedule.is_settling(step)) {
+            horizon.before_short = (f64::from(self.plan.gamma) * 1e6).round() / 1e6;
             (horizon.gamma, self.plan.gamma) = (Some(gamma), gamma as f32);
             self.q.scales.countdown.iter_mut().for_each(|countdown| countdown.gamma = gamma as f32);
             self.q.scales.average.restart(step);

@@ -17,6 +17,8 @@ const WARM_UP: u64 = 64;
 const ENOUGH: u64 = 1024;
 /// A sum is a sign of dependence at this many standard errors.
 const PLAIN: f32 = 5.0;
+/// The moves whose latest outcomes are kept.
+const MOVES: usize = 4096;
 /// A larger observation is not tested.
 const MOST_NUMBERS: usize = 1024;
 
@@ -39,6 +41,13 @@ pub(crate) struct Independence {
     rewards: [[f32; 2]; GROUPS],
     /// For each group, what the random step after it earned beyond that.
     later: [Sum; GROUPS],
+    /// Digests of some moves, and of the observation that each last led to.
+    #[serde(with = "raw")]
+    outcomes: Vec<[u64; 2]>,
+    /// The digest of the observation before the present one.
+    earlier: u64,
+    /// How much more often a move leads where it did before than back to that observation.
+    returns: Sum,
     /// The length of the episodes that have terminated.
     length: Option<u64>,
 }
@@ -80,7 +89,8 @@ impl Independence {
         if step.terminated {
             self.length = Some(age + 1);
         } else {
-            refutes |= self.add_observations(group, obs, next);
+            refutes |= self.add_observations(group, obs, next)
+                || self.add_outcome(actor.action, obs, next);
         }
         self.latest.resize(self.latest.len().max(lane + 1), None);
         let earlier = std::mem::replace(&mut self.latest[lane], actor.explored.then_some(group));
@@ -95,6 +105,18 @@ impl Independence {
         if refutes {
             *self = Self { is_refuted: true, ..Self::default() };
         }
+    }
+
+    /// Labels have no order, so their sums show nothing. A move that keeps leading to the same one does.
+    fn add_outcome(&mut self, action: usize, now: Obs<'_>, next: Obs<'_>) -> bool {
+        self.outcomes.resize(MOVES, [0; 2]);
+        let (key, next) =
+            ((now.digest() ^ action as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15), next.digest());
+        let slot = &mut self.outcomes[(key >> 32) as usize % MOVES];
+        let [known, before] = std::mem::replace(slot, [key, next]);
+        let earlier = std::mem::replace(&mut self.earlier, now.digest());
+        known == key
+            && add(&mut self.returns, f32::from(next == before) - f32::from(next == earlier))
     }
 
     fn add_observations(&mut self, group: usize, now: Obs<'_>, next: Obs<'_>) -> bool {
@@ -150,5 +172,11 @@ fn only_a_fresh_draw_at_each_step_is_independent() {
     assert!(holds(|[x, action, _, draw]| [1e6 * draw, x * action]));
     assert!(!holds(|[x, action, _, draw]| [draw + 0.3 * action, x]));
     assert!(!holds(|[x, action, _, draw]| [draw + (action - 0.5) * x, x]));
+    // Labels that are drawn afresh, and those of a graph with two ways on from each of 211 nodes.
+    assert!(holds(|[_, action, _, draw]| [(5.0 * draw).round(), action]));
+    assert!(!holds(|[x, action, _, draw]| [
+        (x * 83.0 + action * 31.0 + draw.signum() + 5.0) % 211.0,
+        0.0
+    ]));
     assert!(!holds(|[x, _, before, draw]| [draw, x + 0.3 * before]));
 }

@@ -3,7 +3,7 @@
 use super::Trainer;
 use crate::Result;
 use crate::env::Lanes;
-use crate::memory::Shaping;
+use crate::memory::{Aim, Shaping};
 use crate::options::plan::Sampling;
 
 impl Trainer {
@@ -37,12 +37,17 @@ impl Trainer {
     #[inline]
     fn read(&mut self, count: usize, n_steps: usize) {
         let Self { plan, q, state, positions, batch, .. } = self;
-        let finds_dead_moves = state.idling.is_sure() && plan.gamma < 1.0;
         let shaping = Shaping {
-            dead_moves: finds_dead_moves.then_some([plan.idle_margin, state.idling.least_reward]),
+            dead_moves: (plan.gamma < 1.0).then_some([plan.idle_margin, state.idling.least_reward]),
             ..q.scales.rewards.shaping(plan.gamma)
         };
         state.memory.read(&positions[..count], n_steps, plan.gamma, shaping, batch);
+        // A move was marked on storing, and its action may have shown signs of life since.
+        for transition in batch.transitions.iter_mut().filter(|row| row.aim != Aim::Equal) {
+            if !state.idling.is_sure(transition.action) {
+                transition.aim = Aim::Equal;
+            }
+        }
     }
 
     /// Fills the batch from the positions, the last of which give way to steps of the best episode.

@@ -5,7 +5,7 @@ use swiftq::env::Element;
 use swiftq::options::GridCodes;
 use swiftq::{Env, Policy, Space, Step};
 
-use crate::scripted::{Machine, assert_resumes, trained};
+use crate::scripted::{Machine, assert_resumes, options, trained};
 
 /// One choice, which is right if `best` names it.
 fn quiz(
@@ -83,4 +83,13 @@ fn a_sequence_is_a_set_whose_order_changes_nothing() {
     let [one, other] = [[0.2, 2.5], [2.5, 0.2]]
         .map(|[a, b]| agent.q_values(&[&[1.0, a, 1.0, b][..], &[0.0; 12]].concat()).unwrap());
     assert!((one[0] - other[0]).abs() < 1e-5);
+}
+
+#[test]
+fn a_small_grid_beside_a_picture_has_convolutions_of_its_own() {
+    let inventory = Space::Box { shape: vec![4, 5], element: Element::Int(vec![0], vec![9]) };
+    let space = Space::Tuple(vec![Space::bytes(&[84, 84, 3]), inventory]);
+    for words in ["", "convs=8x8/4"] {
+        swiftq::Agent::from_spaces(space.clone(), Space::discrete(2), &options(words)).unwrap();
+    }
 }

@@ -97,3 +97,24 @@ fn the_best_episode_is_replayed_only_where_it_owes_nothing_to_luck() {
     assert_eq!(score(0.1, ""), score(0.1, "best_episode=0"));
     assert_resumes(relay(0.0), "", 10_000);
 }
+
+#[test]
+fn a_lucky_run_of_rolls_is_not_taken_for_a_plan() {
+    // A roll adds 1 to the pot, or one time in four loses it. Rolling pays only up to a pot of 3.
+    let rule = |pot: &mut u32, action, rng: &mut swiftq::Rng| {
+        *pot += u32::from(action == 1);
+        if action == 0 {
+            Step::new(f64::from(*pot), true)
+        } else {
+            Step::new(0.0, rng.random_bool(0.25))
+        }
+    };
+    let env = Machine::new(
+        (Space::floats(&[1]), 2),
+        |_| 0,
+        rule,
+        |&pot, obs| obs.values.push(pot as f32),
+    );
+    let agent = trained(env, "", 20_000);
+    assert_eq!([1.0, 5.0].map(|pot| agent.predict(&[pot]).unwrap()), [1, 0]);
+}

@@ -73,9 +73,15 @@ fn changeable(config: &Options, changes: &Options) -> Result<Options> {
 /// Any other edit to the config would be ignored, and then overwritten.
 fn check_unedited(config: &Options, agent: &Agent) -> Result<()> {
     let in_force = agent.settings().entries(agent.env());
-    let is_fixed = |name: &&str| {
-        !Settings::CHANGEABLE.contains(name) && !["schedule_steps", "extend_to"].contains(name)
+    // The run itself changes these, and the config may be ahead of the checkpoint.
+    let entry = |wanted| {
+        config.entries().into_iter().find(|(name, _)| *name == wanted).map(|entry| entry.1)
     };
+    let chooses_gamma =
+        agent.settings().chosen_gamma > 0.0 && entry("gamma") == entry("chosen_gamma");
+    let own = ["schedule_steps", "extend_to", "gamma", "chosen_gamma"];
+    let own = &own[..if chooses_gamma { 4 } else { 2 }];
+    let is_fixed = |name: &&str| !Settings::CHANGEABLE.contains(name) && !own.contains(name);
     for (name, value) in config.entries().into_iter().filter(|(name, _)| is_fixed(name)) {
         if let Some((_, own)) =
             in_force.iter().find(|(own_name, own)| *own_name == name && *own != value)
