@@ -73,29 +73,27 @@ fn hindsight_is_given_up_where_its_rewards_are_not_the_real_ones() {
     assert!(values.unwrap().iter().all(|value| (value + 10.0).abs() < 0.5));
 }
 
-/// Sixty choices in a row. A choice pays a number that is fixed by it and the choice before, plus any `noise`.
-fn relay(noise: f64) -> Machine<[usize; 2]> {
-    let rule = move |[time, before]: &mut [usize; 2], action: usize, rng: &mut swiftq::Rng| {
-        let reward =
-            ((*time * 7 + *before * 5 + action).pow(2) % 11) as f64 + noise * rng.random::<f64>();
-        (*time, *before) = (*time + 1, action);
-        Step::new(reward, *time == 60)
+/// A hundred steps, whatever the actions. The last pays 1, and each pays up to `noise`.
+fn march(noise: f64) -> Machine<u32> {
+    let rule = move |time: &mut u32, _, rng: &mut swiftq::Rng| {
+        *time += 1;
+        Step::new(f64::from(*time == 100) + noise * rng.random::<f64>(), *time == 100)
     };
-    Machine::new(
-        (Space::floats(&[2]), 3),
-        |_| [0; 2],
-        rule,
-        |state, obs| obs.values.extend(state.map(|x| x as f32)),
-    )
+    Machine::new((Space::floats(&[1]), 2), |_| 0, rule, |&time, obs| obs.values.push(time as f32))
 }
 
 #[test]
-fn the_best_episode_is_replayed_only_where_it_owes_nothing_to_luck() {
-    let score = |noise, words| trained(relay(noise), words, 20_000).evaluate(1).unwrap().mean;
-    let [with, without] = ["", "best_episode=0"].map(|words| score(0.0, words));
-    assert!(with > without, "{with} {without}");
-    assert_eq!(score(0.1, ""), score(0.1, "best_episode=0"));
-    assert_resumes(relay(0.0), "", 10_000);
+fn the_best_episode_holds_values_up_only_where_it_owes_nothing_to_luck() {
+    // The target network hardly moves, so nothing else can carry the reward back halfway.
+    let value = |noise, share: f64| {
+        let words = format!("best_episode={share} tau=1e-6 normalize_values=false");
+        let values = trained(march(noise), &words, 20_000).q_values(&[50.0]).unwrap();
+        values.into_iter().fold(f32::MIN, f32::max)
+    };
+    let (with, without) = (value(0.0, 0.9), value(0.0, 0.0));
+    assert!((with - 0.99f32.powi(49)).abs() < 0.1 && without < with - 0.2, "{with} {without}");
+    assert_eq!(value(1e-3, 0.9), value(1e-3, 0.0));
+    assert_resumes(march(0.0), "", 10_000);
 }
 
 #[test]
