@@ -188,6 +188,12 @@ impl Convolution {
         ];
         let mut sums = MatrixMut::packed(&mut buffers.sum_gradient, BLOCK, widths.sum_gradient);
         let Room { buffers: [block, gradients, transposed], pairs } = room;
+        // Room for a whole block either way round, so that a busier picture allocates nothing.
+        let widest = stage.inputs.max(stage.outputs);
+        for buffer in pairs.iter_mut().filter(|_| stage.bf16.is_some()) {
+            MatrixMut::within(buffer, BLOCK / 2, widest);
+            MatrixMut::within(buffer, widest, BLOCK / 2);
+        }
         let [mut block, mut gradients] =
             [block, gradients].map(|buffer| MatrixMut::within(buffer, BLOCK, stage.inputs + SPILL));
         let mut source = source.map(|source| {
