@@ -26,7 +26,10 @@ def make(source: Any) -> gymnasium.Env[Any, Any]:
     env = gymnasium.make(source) if isinstance(source, str) else source()
     if isinstance(source, str) and "MiniGrid" in source:
         return wrappers.FlattenObservation(wrappers.FilterObservation(env, ["image"]))
-    return ActionMasker(env, lambda env: env.fits) if isinstance(env, Knapsack) else env
+    if isinstance(env, Knapsack):
+        # PyTorch cannot have a module named `items`, which a Dict with that key would need.
+        return ActionMasker(wrappers.FlattenObservation(env), lambda _: env.fits)
+    return env
 
 
 class Peer:
@@ -40,8 +43,10 @@ class Peer:
         self.model = kind(policy, make(source), seed=seed).learn(steps)
 
     def predict(self, obs: Any, mask: Any = None) -> int:
-        masks = {} if mask is None else {"action_masks": mask}
-        return int(self.model.predict(obs, deterministic=True, **masks)[0])
+        if mask is None:
+            return int(self.model.predict(obs, deterministic=True)[0])
+        flat = gymnasium.spaces.flatten(self.env.unwrapped.observation_space, obs)
+        return int(self.model.predict(flat, deterministic=True, action_masks=mask)[0])
 
     def evaluate(self, episodes: int, max_steps: int = 10_000) -> SimpleNamespace:
         returns = [self.play(seed, max_steps) for seed in range(episodes)]
