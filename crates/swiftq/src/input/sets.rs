@@ -53,8 +53,8 @@ pub(super) fn find(leaves: &[(usize, &Leaf<'_>)], actions: usize) -> Vec<Vec<Set
             (Space::Sequence { .. }, &[rows, _]) => rows,
             (
                 Space::Box { element: Element::Float, .. },
-                &[rows @ (FEWEST_ROWS..), 2..=MOST_COLUMNS],
-            ) => rows,
+                &[rows @ (FEWEST_ROWS..), columns @ 2..=MOST_COLUMNS],
+            ) if rows >= 2 * columns => rows,
             _ => return None,
         };
         Some(vec![SetMember { leaf, rows, transposed: false, repeats: false, for_actions: false }])

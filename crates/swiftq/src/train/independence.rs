@@ -20,7 +20,7 @@ const PLAIN: f32 = 5.0;
 /// The moves whose latest outcomes are kept.
 const MOVES: usize = 4096;
 /// A larger observation is not tested.
-const MOST_NUMBERS: usize = 1024;
+const MOST_NUMBERS: usize = 4096;
 
 /// A sum of terms whose mean is 0 under independence, and the sum of their squares.
 type Sum = [f32; 2];
