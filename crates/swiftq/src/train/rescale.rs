@@ -103,9 +103,11 @@ impl Trainer {
         });
         // Extreme rewards can drag the centre far from the best values. The network would make up the
         // distance, which would then keep the unit too large to tell ordinary rewards apart.
-        let best = &self.q.objective.errors.best;
-        let offset = best.iter().map(|best| best.clamp(-1.0, 1.0)).sum::<f32>() / best.len() as f32;
-        scales.centre += MEDIAN_RATE * unit * offset;
+        if scales.typical / TYPICAL_OUTPUT > scales.rewards.peak() / PEAK_OUTPUT {
+            let best = &self.q.objective.errors.best;
+            let offset: f32 = best.iter().map(|best| best.clamp(-1.0, 1.0)).sum();
+            scales.centre += MEDIAN_RATE * unit * offset / best.len() as f32;
+        }
         scales.typical = typical * (1.0 + MEDIAN_RATE * (2.0 * above / all - 1.0));
     }
 
