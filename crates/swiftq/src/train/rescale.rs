@@ -88,26 +88,25 @@ impl Trainer {
     /// every weight one way for thousands of updates, until LayerNorm had erased its inputs.
     #[inline]
     pub(super) fn watch_update(&mut self) {
-        let (scales, rows) = (&mut self.q.scales, self.batch.transitions.len());
-        let unit = scales.unit();
-        scales.centre -=
-            CENTRE_RATE * unit * self.q.objective.errors.bias / rows.max(FULL_BATCH) as f32;
+        let (scales, errors) = (&mut self.q.scales, &self.q.objective.errors);
+        let (unit, rows) = (scales.unit(), &self.batch.transitions);
+        if scales.typical / TYPICAL_OUTPUT > scales.rewards.peak() / PEAK_OUTPUT {
+            // Extreme rewards leave an error that never goes. Following it, the centre would drift ever
+            // further from the best values, and the unit would grow until it hid ordinary rewards.
+            let offset: f32 = errors.best.iter().map(|best| best.clamp(-1.0, 1.0)).sum();
+            scales.centre += MEDIAN_RATE * unit * offset / rows.len() as f32;
+        } else {
+            scales.centre -= CENTRE_RATE * unit * errors.bias / rows.len().max(FULL_BATCH) as f32;
+        }
         if !scales.stretched {
             return;
         }
         scales.rewards.widen_reach();
         let typical = scales.typical.max(unit);
-        let rows = self.q.objective.errors.best.iter().zip(&self.batch.transitions);
-        let (above, all) = rows.fold((0.0, 0.0), |(above, all), (best, row)| {
-            (above + row.weight * f32::from(best.abs() * unit > typical), all + row.weight)
-        });
-        // Extreme rewards can drag the centre far from the best values. The network would make up the
-        // distance, which would then keep the unit too large to tell ordinary rewards apart.
-        if scales.typical / TYPICAL_OUTPUT > scales.rewards.peak() / PEAK_OUTPUT {
-            let best = &self.q.objective.errors.best;
-            let offset: f32 = best.iter().map(|best| best.clamp(-1.0, 1.0)).sum();
-            scales.centre += MEDIAN_RATE * unit * offset / best.len() as f32;
-        }
+        let (above, all) =
+            errors.best.iter().zip(rows).fold((0.0, 0.0), |(above, all), (best, row)| {
+                (above + row.weight * f32::from(best.abs() * unit > typical), all + row.weight)
+            });
         scales.typical = typical * (1.0 + MEDIAN_RATE * (2.0 * above / all - 1.0));
     }
 
@@ -143,4 +142,30 @@ impl Trainer {
         self.q.scales.unit = Some(new);
         Ok(())
     }
+}
+
+#[test]
+fn an_error_that_never_goes_does_not_carry_the_centre_or_the_unit_away() {
+    use crate::env::{EnvSpec, Space};
+    use crate::memory::{Aim, SampledTransition};
+    use crate::options::{Options, plan::Plan};
+
+    let env = EnvSpec::new(Space::floats(&[1]), Space::discrete(2));
+    let plan = Plan::new(&Options::new().resolve(&env).unwrap(), &env).unwrap();
+    let mut trainer = Trainer::new(plan).unwrap();
+    let row =
+        SampledTransition { action: 0, reward: 0.0, discount: 0.0, weight: 1.0, aim: Aim::Equal };
+    (trainer.batch.transitions, trainer.q.scales.stretched) = (vec![row; 64], true);
+    // The best value is always 1, the largest return is 10, and traps hold every value a little too low.
+    for steps in 1..3000 {
+        let (scales, reward) = (&trainer.q.scales, if steps % 2 == 0 { 10.0 } else { 0.0 });
+        trainer.q.objective.errors.best = vec![(1.0 - scales.centre) / scales.unit(); 64];
+        trainer.q.objective.errors.bias = -0.2 * 64.0;
+        trainer.watch_update();
+        let (stops, ended, deadline, explored) = (true, true, false, false);
+        let earned = Earned { lane: 0, reward, steps, length: 1, stops, ended, deadline, explored };
+        trainer.watch_reward(earned).unwrap();
+    }
+    let scales = &trainer.q.scales;
+    assert!(scales.unit() < 3.0 && scales.centre < 15.0, "{} {}", scales.unit(), scales.centre);
 }
