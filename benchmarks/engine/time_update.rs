@@ -23,6 +23,9 @@ struct Arguments {
     architecture: String,
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     batch: u16,
+    /// For a recurrent network: the rows of the batch in each sequence
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    length: u16,
     #[arg(long)]
     max_grad_norm: Option<f32>,
     #[arg(long, default_value_t = 1)]
@@ -52,14 +55,21 @@ struct Transitions {
     bytes: [Vec<u8>; 2],
     /// Whether a row of output is a value and then advantages.
     dueling: bool,
+    /// The numbers of state that end a row of output, and the rows in each sequence, if there are any.
+    state: usize,
+    length: usize,
     actions: Vec<usize>,
     rewards: Vec<f32>,
 }
 
 impl Transitions {
-    fn draw(graph: &Graph, rows: usize, frames: &[u8], rng: &mut Rng) -> Self {
-        let floats =
+    fn draw(graph: &Graph, [rows, length]: [usize; 2], frames: &[u8], rng: &mut Rng) -> Self {
+        let mut floats: [Vec<_>; 2] =
             [(); 2].map(|()| (0..rows * graph.input_floats()).map(|_| rng.random()).collect());
+        let state = graph.state().map_or(0, |cell| graph.nodes()[cell].shape.channels);
+        for row in (0..rows).filter(|_| state > 0) {
+            floats[0][(row + 1) * graph.input_floats() - 1] = f32::from(row % length > 0);
+        }
         let bytes = if frames.is_empty() {
             [(); 2].map(|()| (0..rows * graph.input_bytes()).map(|_| rng.random()).collect())
         } else {
@@ -72,9 +82,17 @@ impl Transitions {
         };
         let dueling = graph.outputs().len() == 2;
         let actions = (0..rows)
-            .map(|_| rng.random_range(usize::from(dueling)..graph.output_width()))
+            .map(|_| rng.random_range(usize::from(dueling)..graph.output_width() - state))
             .collect();
-        Self { floats, bytes, dueling, actions, rewards: (0..rows).map(|_| rng.random()).collect() }
+        Self {
+            floats,
+            bytes,
+            dueling,
+            state,
+            length,
+            actions,
+            rewards: (0..rows).map(|_| rng.random()).collect(),
+        }
     }
 
     fn inputs(&self, later: usize) -> Inputs<'_> {
@@ -89,24 +107,26 @@ impl Transitions {
     fn batch(&self, double: bool) -> Batch<'_> {
         Batch {
             learned: self.inputs(0),
-            online: double.then(|| self.inputs(1)),
-            target: Some(self.inputs(1)),
+            online: (double && self.state == 0).then(|| self.inputs(1)),
+            target: Some(self.inputs(usize::from(self.state == 0))),
         }
     }
 
     fn huber(&self, outputs: Outputs, gradient: &mut [f32]) -> bool {
         let (rows, first) = (self.actions.len(), usize::from(self.dueling));
-        let width = gradient.len() / rows;
+        let (whole, ahead) = (gradient.len() / rows, usize::from(self.state > 0));
+        // In a sequence the next observation is the next row, so the last row is not learned from.
+        let (width, online) = (whole - self.state, [outputs.online, outputs.learned][ahead]);
         let value = |row: &[f32], action: usize| match self.dueling {
             true => row[0] + row[action] - row[1..].iter().sum::<f32>() / (width - 1) as f32,
             false => row[action],
         };
-        for (i, gradient) in gradient.chunks_exact_mut(width).enumerate() {
-            let [now, next] =
-                [outputs.learned, outputs.target].map(|all| &all[i * width..][..width]);
-            let choosing = outputs.online.get(i * width..(i + 1) * width).unwrap_or(next);
+        for i in (0..rows).filter(|i| i % self.length + ahead < self.length) {
+            let [own, later] = [i, i + ahead].map(|row| row * whole..row * whole + width);
+            let (now, next) = (&outputs.learned[own.clone()], &outputs.target[later.clone()]);
+            let (choosing, gradient) = (online.get(later).unwrap_or(next), &mut gradient[own]);
             let top = choosing[first..].iter().copied().fold(f32::MIN, f32::max);
-            let best = match outputs.online.is_empty() && !self.dueling {
+            let best = match online.is_empty() && !self.dueling {
                 true => top,
                 false => {
                     value(next, choosing.iter().rposition(|&output| output == top).unwrap_or(first))
@@ -159,6 +179,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !frames.as_ref().is_none_or(fits) {
         return Err("--frames needs a network for four frames, and a file of five or more".into());
     }
+    if !arguments.batch.is_multiple_of(arguments.length) {
+        return Err("--batch must be a multiple of --length".into());
+    }
     let (frames, rng) = (frames.unwrap_or_default(), &mut Rng::seed_from_u64(0));
     let parameters = graph.initialise(Init::FanIn, rng);
     let Arguments { max_grad_norm, threads, double, tau, seconds, .. } = arguments;
@@ -167,7 +190,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let training =
         Training { max_grad_norm, target: true, precision, threads, ..Training::new(optimizer) };
     let [batches, singles]: [Vec<_>; 2] = [(32, arguments.batch), (256, 1)].map(|(count, rows)| {
-        (0..count).map(|_| Transitions::draw(&graph, rows.into(), &frames, rng)).collect()
+        (0..count)
+            .map(|_| {
+                Transitions::draw(&graph, [rows, arguments.length].map(usize::from), &frames, rng)
+            })
+            .collect()
     });
     let mut out = vec![0.0; graph.output_width()];
 

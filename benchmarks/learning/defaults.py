@@ -118,7 +118,7 @@ def run_by_name(job: tuple[str, int, dict[str, Any]]) -> tuple[float, float, boo
     return run(sys.modules["__main__"].TASKS[job[0]], *job[1:])
 
 
-def main(tasks: dict[str, Task], seeds: int) -> None:
+def main(tasks: dict[str, Task], seeds: int, **given: Any) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", help=f"of {', '.join(tasks)} (default: all)")
     parser.add_argument("--seeds", type=int, default=seeds)
@@ -126,7 +126,7 @@ def main(tasks: dict[str, Task], seeds: int) -> None:
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--set", nargs="*", default=[], metavar="OPTION=VALUE")
     args = parser.parse_args()
-    options = dict(setting.split("=", 1) for setting in args.set)
+    options = given | dict(setting.split("=", 1) for setting in args.set)
     chosen = range(args.first_seed, args.first_seed + args.seeds)
 
     print("| Task | Steps | Goal | Seeds that reach it | Median | Worst | Findings | Seconds |")

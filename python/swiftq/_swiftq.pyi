@@ -153,13 +153,15 @@ class Policy:
     @property
     def frame_stack(self) -> int: ...
     @property
+    def recurrent(self) -> bool: ...
+    @property
     def needs_mask(self) -> bool: ...
     @property
     def protocol(self) -> dict[str, Any]: ...
 
 @final
 class Player:
-    """A policy with the recent frames of one episode."""
+    """A policy with what it keeps of one episode: recent frames, and any recurrent state."""
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """Takes in the next frame, and gives the best legal action."""
@@ -167,8 +169,11 @@ class Player:
     def q_values(self) -> NDArray[np.float32]:
         """The value of each action after the latest frame."""
 
+    def took(self, action: Any) -> None:
+        """Tells it that `action` was taken in place of the one that it gave."""
+
     def reset(self) -> None:
-        """Forgets the frames. Call it between episodes."""
+        """Forgets the episode. Call it before each new one."""
 
 @final
 class MDP:

@@ -32,6 +32,9 @@ impl PassBuilder<'_> {
         let mut dispatches = Vec::new();
         for (i, (layer, &splits)) in layers.iter().zip(&splits).enumerate().rev() {
             dispatches.extend(self.item_ops(i + 1, true)?);
+            if let Some(cell) = self.layout.cell_at(i) {
+                dispatches.push(self.cell(cell, true)?);
+            }
             let mut deltas = self.array(Contents::Deltas, layer.output)?;
             if layer.tensors.norm.is_some() {
                 dispatches.push(self.norm(layer, true)?);

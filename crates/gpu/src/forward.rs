@@ -19,7 +19,10 @@ impl PassBuilder<'_> {
             dispatches.push(self.embed(view, upload)?);
         }
         for (i, layer) in self.layout.layers.iter().enumerate() {
-            dispatches.push(self.product(layer)?);
+            dispatches.push(match self.layout.cell_at(i) {
+                Some(cell) => self.cell(cell, false)?,
+                None => self.product(layer)?,
+            });
             if layer.tensors.norm.is_some() {
                 dispatches.push(self.norm(layer, false)?);
             }

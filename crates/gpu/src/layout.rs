@@ -110,6 +110,17 @@ pub(crate) struct ItemOp {
     pub asking: Option<(View, [usize; 2])>,
 }
 
+/// A recurrent cell.
+pub(crate) struct DeviceCell {
+    /// The index of the layer that reads its state.
+    pub layer: usize,
+    pub gates: View,
+    pub link: View,
+    /// The state after each row, and its copy among the outputs.
+    pub state: View,
+    pub copy: View,
+}
+
 #[derive(Default)]
 pub(crate) struct DeviceLayout {
     /// Quads in a row of each array of activations.
@@ -121,6 +132,7 @@ pub(crate) struct DeviceLayout {
     pub table: Option<(View, Tensor)>,
     pub layers: Vec<DeviceLayer>,
     pub item_ops: Vec<ItemOp>,
+    pub cell: Option<DeviceCell>,
     /// Floats in a row of input.
     pub row_floats: usize,
     /// Bytes in a row of input.
@@ -150,6 +162,11 @@ impl DeviceLayout {
 
     pub fn table_quads(&self) -> usize {
         self.table_shape().iter().product()
+    }
+
+    /// The cell whose state this layer reads, if any.
+    pub fn cell_at(&self, layer: usize) -> Option<&DeviceCell> {
+        self.cell.as_ref().filter(|cell| cell.layer == layer)
     }
 
     /// Quads in a row of output.

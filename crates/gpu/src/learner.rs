@@ -16,6 +16,8 @@ use crate::{Adapter, GpuError};
 const PIECE_BYTES: usize = 64 << 20;
 /// The most rows in such a piece.
 const PIECE_ROWS: usize = 4096;
+/// Mesa's software adapter silently ends a shader's loops after 65,535 rounds in all.
+const SOFTWARE_LOOPS: usize = 65_000;
 
 /// A network with its target copy and optimizer, all held on a GPU.
 ///
@@ -73,7 +75,8 @@ impl GpuLearner {
     }
 
     /// Evaluates any number of rows through the online weights. In a noisy network, the rows have
-    /// the [draws](Draw::Action) from `draw` on, and so go to the device one at a time.
+    /// the [draws](Draw::Action) from `draw` on, and so go to the device one at a time. A sequence
+    /// has the draw of its first row.
     pub fn predict(&mut self, inputs: Inputs, draw: u64, out: &mut [f32]) -> Result<(), GpuError> {
         self.check_inputs(inputs)?;
         let width = self.layout.outputs.len();
@@ -82,8 +85,11 @@ impl GpuLearner {
         let widest = self.layout.arrays.iter().fold(1, |widest, &quads| widest.max(quads));
         let most = if self.layout.factors > 0 { 1 } else { PIECE_ROWS };
         let piece = 1 << (PIECE_BYTES / (widest * QUAD)).clamp(1, most).ilog2();
-        for (first, out) in (0..).step_by(piece).zip(out.chunks_mut(piece * width)) {
-            let rows = out.len() / width;
+        let mut first = 0;
+        while first < inputs.rows {
+            let end = inputs.rows.min(first + piece);
+            let rows =
+                if self.layout.cell.is_some() { inputs.next_sequence(end) } else { end } - first;
             let floats = &inputs.floats[first * row_floats..][..rows * row_floats];
             let bytes = &inputs.bytes[first * row_bytes..][..rows * row_bytes];
             let codes = &inputs.codes[first * row_codes..][..rows * row_codes];
@@ -97,7 +103,8 @@ impl GpuLearner {
                 )?;
                 learner.finish_forward(passes, ends)
             })?;
-            out.copy_from_slice(&self.outputs);
+            out[first * width..][..rows * width].copy_from_slice(&self.outputs);
+            first += rows;
         }
         Ok(())
     }
@@ -175,7 +182,8 @@ impl GpuLearner {
         self.updates = updates;
     }
 
-    fn check_inputs(&self, Inputs { rows, floats, bytes, codes }: Inputs) -> Result<(), GpuError> {
+    fn check_inputs(&self, inputs: Inputs) -> Result<(), GpuError> {
+        let Inputs { rows, floats, bytes, codes } = inputs;
         if let Some(code) =
             codes.iter().find(|&&code| code as usize >= self.layout.table_shape()[0])
         {
@@ -183,7 +191,28 @@ impl GpuLearner {
         }
         expect_length("input codes", codes.len(), rows.saturating_mul(self.layout.row_codes))?;
         expect_length("input floats", floats.len(), rows.saturating_mul(self.layout.row_floats))?;
-        expect_length("input bytes", bytes.len(), rows.saturating_mul(self.layout.row_bytes))
+        expect_length("input bytes", bytes.len(), rows.saturating_mul(self.layout.row_bytes))?;
+        self.layout
+            .cell
+            .as_ref()
+            .map_or(Ok(()), |cell| self.check_sequences(inputs, cell.state.quads))
+    }
+
+    fn check_sequences(&self, inputs: Inputs, quads: usize) -> Result<(), GpuError> {
+        if inputs.next_sequence(0) > 0 {
+            return Err(GpuError::Invalid("the first row has no row above it".into()));
+        }
+        let (most, mut first) = (SOFTWARE_LOOPS / (quads + 4), 0);
+        while self.adapter().software && first < inputs.rows {
+            let end = inputs.next_sequence(first + 1);
+            if end - first > most {
+                return Err(GpuError::Invalid(format!(
+                    "a software adapter can take this state through at most {most} steps; use shorter sequences, or the CPU"
+                )));
+            }
+            first = end;
+        }
+        Ok(())
     }
 
     /// Lends `work` the passes for `rows`. Any that fail are dropped, with whatever they had begun.

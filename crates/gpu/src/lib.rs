@@ -7,6 +7,7 @@
 //! and backward. No sum uses atomics, so an adapter gives the same bits for the same inputs.
 
 mod backward;
+mod cell;
 mod device;
 mod embed;
 mod error;

@@ -4,7 +4,7 @@
 
 use swiftq_nn::{Affine, Conv, Graph, Node, Op, Shape};
 
-use crate::layout::{DeviceLayer, DeviceLayout, Input, ItemOp, View};
+use crate::layout::{DeviceCell, DeviceLayer, DeviceLayout, Input, ItemOp, View};
 
 const DENSE: Conv = Conv { channels: 0, kernel: [1; 2], stride: [1; 2], padding: [0; 2] };
 
@@ -33,7 +33,8 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
         members.sort_by_key(|&member| !is_gated(&graph.nodes()[member]));
         views[index] = Some(join(graph, &members, &mut layout, &mut views));
     }
-    layout.output_array = join(graph, graph.outputs(), &mut layout, &mut views).array;
+    let outputs: Vec<_> = graph.outputs().iter().copied().chain(graph.state()).collect();
+    layout.output_array = join(graph, &outputs, &mut layout, &mut views).array;
 
     for (index, node) in graph.nodes().iter().enumerate() {
         let input = node.inputs.first().map(|&input| &places[input]);
@@ -91,6 +92,14 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 let gated = usize::from(node.rectified) * output.quads;
                 GpuPlace { view: output, floats: (0..width).collect(), gated }
             }
+            (Op::Cell, Some(gates)) => {
+                // The outputs may lie in the host's memory, so later layers read another copy.
+                let (copy, layer, link) =
+                    (view(), layout.layers.len() - 1, places[node.inputs[3]].view);
+                let state = layout.add_array([1; 2], copy.quads);
+                layout.cell = Some(DeviceCell { layer, gates: gates.view, link, state, copy });
+                GpuPlace { view: state, floats: (0..node.shape.channels).collect(), gated: 0 }
+            }
             _ => {
                 let members = || node.inputs.iter().map(|&member| &places[member]);
                 let floats = members()
@@ -104,6 +113,9 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
     for GpuPlace { view, floats, .. } in graph.outputs().iter().map(|&output| &places[output]) {
         layout.outputs.extend(floats.iter().map(|at| 4 * view.offset + at));
     }
+    layout
+        .outputs
+        .extend(layout.cell.iter().flat_map(|cell| cell.copy.floats(4 * cell.copy.quads)));
     layout
 }
 

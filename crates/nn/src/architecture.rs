@@ -37,6 +37,17 @@ pub struct Embedding {
     pub width: usize,
 }
 
+/// A [cell](crate::Op::Cell) before the last hidden layer.
+///
+/// It adds to the end of a row of floats: the cues, a state, and a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recurrence {
+    /// The numbers in its state, which is a multiple of 16.
+    pub width: usize,
+    /// Further plain inputs, which the first dense layer reads just before the features.
+    pub cues: usize,
+}
+
 /// A network: convolutions over each image, then dense layers over their flattened results
 /// (each in channel, row, column order), the pooled rows of each set, the embedding, and the features.
 ///
@@ -55,6 +66,9 @@ pub struct Architecture {
     pub features: usize,
     /// The widths of the hidden dense layers.
     pub hidden: Vec<usize>,
+    /// What lets it remember earlier rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recurrence: Option<Recurrence>,
     /// The widths of the output groups, which stand side by side in a row of output. Each reads
     /// its own equal share of the last hidden layer, or the whole input if there is none.
     pub outputs: Vec<usize>,
@@ -72,6 +86,8 @@ impl Architecture {
     pub const MAX_PARAMETERS: usize = 1 << 28;
     /// The greatest width, side or count of channels.
     pub const MAX_WIDTH: usize = 1 << 24;
+    /// The most numbers in a cell's state.
+    pub const MAX_STATE: usize = 1024;
     /// The most layers that a network may have.
     pub const MAX_LAYERS: usize = 256;
 
@@ -87,6 +103,7 @@ impl Architecture {
             .chain(self.images.iter().flat_map(|image| image.shape))
             .chain(convs().flat_map(|conv| [conv.kernel, conv.stride].concat()))
             .chain(convs().map(|conv| conv.channels))
+            .chain(self.recurrence.iter().flat_map(|cell| [cell.width, cell.cues]))
             .chain(self.sets.iter().flat_map(
                 |RowSet { shape: [columns, rows], widths, .. }| {
                     widths.iter().chain([columns]).map(|width| width.saturating_mul(*rows))
@@ -118,6 +135,14 @@ impl Architecture {
         if self.hidden.last().is_some_and(|width| width % self.outputs.len() != 0) {
             return Err("the last hidden layer must divide evenly among the output groups".into());
         }
+        if self.recurrence.is_some_and(|cell| {
+            cell.width % 16 != 0 || cell.width > Self::MAX_STATE || self.hidden.is_empty()
+        }) {
+            return Err(format!(
+                "a state needs a multiple of 16 numbers up to {}, and a hidden layer to read it",
+                Self::MAX_STATE
+            ));
+        }
         let (count, limit) = (self.graph().parameters(), Self::MAX_PARAMETERS);
         if count > limit {
             return Err(format!("the network has {count} parameters, and the limit is {limit}"));
@@ -126,7 +151,7 @@ impl Architecture {
     }
 
     /// Its graph. The tensors are `embedding.weight`, every image's convolutions, such as `image0.conv1.weight`, then
-    /// every set's layers, such as `set0.layer1.weight`, then the hidden layers, such as `dense0.bias`, and then the output groups, from `output0`.
+    /// every set's layers, such as `set0.layer1.weight`, then the hidden layers, such as `dense0.bias`, with any `cell` before the last, and then the output groups, from `output0`.
     pub fn graph(&self) -> Graph {
         let mut graph = Graph::default();
         let activation = if self.layer_norm { Activation::NormRelu } else { Activation::Relu };
@@ -154,12 +179,15 @@ impl Architecture {
             scored = scored.or((scores > 0).then_some((x, scores)));
         }
         parts.extend(labels);
-        if self.features > 0 {
-            parts.push(graph.input(Pixels::Floats, Shape::flat(self.features)));
-        }
+        let mut flat = |count| (count > 0).then(|| graph.input(Pixels::Floats, Shape::flat(count)));
+        let features = flat(self.features);
+        parts.extend(flat(self.recurrence.map_or(0, |cell| cell.cues)).into_iter().chain(features));
         let mut x = graph.concat(&parts);
         let hidden = Style { activation, noisy: self.noisy, shared_bias: false };
         for (i, &width) in self.hidden.iter().enumerate() {
+            if let Some(cell) = self.recurrence.filter(|_| i + 1 == self.hidden.len()) {
+                x = graph.cell("cell", x, cell.width);
+            }
             x = graph.dense(&format!("dense{i}"), x, width, hidden);
         }
         let groups = self.outputs.len();

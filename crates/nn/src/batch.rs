@@ -5,12 +5,22 @@
 pub struct Inputs<'a> {
     /// How many rows there are.
     pub rows: usize,
-    /// Per row: the float images and the sets in order, then the features.
+    /// Per row: the float images and the sets in order, then the features, then what a [`Recurrence`](crate::Recurrence) adds.
     pub floats: &'a [f32],
     /// Per row: the byte images in order.
     pub bytes: &'a [u8],
     /// Per row: the rows of the embedding's table to look up.
     pub codes: &'a [u32],
+}
+
+impl Inputs<'_> {
+    /// For a graph with a cell: the first row from this one on that begins a sequence, or else
+    /// the count of rows.
+    pub fn next_sequence(&self, row: usize) -> usize {
+        let width = self.floats.len() / self.rows.max(1);
+        let begins = |&row: &usize| self.floats[(row + 1) * width - 1] == 0.0;
+        (row..self.rows).find(begins).unwrap_or(self.rows)
+    }
 }
 
 /// The forward passes of one update.

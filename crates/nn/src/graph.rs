@@ -145,6 +145,18 @@ pub enum Op {
         /// The scores that each item gets.
         queries: usize,
     },
+    /// A state `h` that is carried from row to row (a GRU, Cho et al. 2014).
+    ///
+    /// It reads four values: the sums `x` of its input's layer, the sums `u` of a layer that reads the
+    /// state before the row, that state, and a *link*. The sums come in thirds, and
+    ///
+    /// ```text
+    /// z = σ(x₂ + u₂)    r = σ(x₃ + u₃)    h' = h + z (tanh(x₁ + r u₁) - h)
+    /// ```
+    ///
+    /// The state and the link end a row of floats. A link of 0 begins a *sequence* from that state.
+    /// With a link of 1, the state that the row above reached takes its place.
+    Cell,
 }
 
 /// One value of a network, and how it is computed from earlier ones.
@@ -248,6 +260,19 @@ impl Graph {
         self.push(Op::Affine(affine.into()), &[input], Shape::flat(width))
     }
 
+    /// Adds the graph's one [cell](Op::Cell), with its two dense layers and the last floats of input.
+    /// Its `width` is a multiple of 16. Only dense layers may read it, and it ends a row of output.
+    pub fn cell(&mut self, name: &str, input: usize, width: usize) -> usize {
+        assert!(self.state().is_none() && width.is_multiple_of(16));
+        let plain = Style { activation: Activation::None, noisy: false, shared_bias: false };
+        let gates = self.dense(&format!("{name}.input"), input, 3 * width, plain);
+        let before = self.input(Pixels::Floats, Shape::flat(width));
+        let before = self.concat(&[before]);
+        let recurring = self.dense(&format!("{name}.state"), before, 3 * width, plain);
+        let link = self.input(Pixels::Floats, Shape::flat(1));
+        self.push(Op::Cell, &[gates, recurring, before, link], Shape::flat(width))
+    }
+
     /// Cuts a dense layer that nothing reads yet into equal shares.
     pub fn split(&mut self, input: usize, shares: usize) -> Vec<usize> {
         let (node, width) = (&self.nodes[input], self.nodes[input].shape.channels / shares);
@@ -293,7 +318,7 @@ impl Graph {
         let learning = || inputs.iter().map(|&input| &self.nodes[input]).filter(|node| node.learns);
         let (learns, rectified) = match &op {
             Op::Affine(affine) => (true, affine.activation != Activation::None),
-            Op::Embed(_) | Op::Score { .. } => (true, false),
+            Op::Embed(_) | Op::Score { .. } | Op::Cell => (true, false),
             _ => (learning().count() > 0, learning().all(|node| node.rectified)),
         };
         self.nodes.push(Node { op, inputs: inputs.into(), shape, learns, rectified });
@@ -328,6 +353,16 @@ impl Graph {
     /// The places of the nodes that stand side by side in a row of output.
     pub fn outputs(&self) -> &[usize] {
         &self.outputs
+    }
+
+    /// The place of its cell, if it has one.
+    pub fn state(&self) -> Option<usize> {
+        self.nodes.iter().position(|node| node.op == Op::Cell)
+    }
+
+    /// Whether the node at this place is the layer that reads a cell's state, and so runs a row at a time.
+    pub fn is_recurring(&self, node: usize) -> bool {
+        self.readers(node).any(|reader| reader.op == Op::Cell && reader.inputs[1] == node)
     }
 
     /// The places of the last layers: those in whose parameters the outputs are linear.
@@ -380,9 +415,10 @@ impl Graph {
         self.codes
     }
 
-    /// Floats in a row of output.
+    /// Floats in a row of output: the outputs, and then any state, which gets no gradient there.
     pub fn output_width(&self) -> usize {
-        self.outputs.iter().map(|&node| self.nodes[node].shape.channels).sum()
+        let parts = self.outputs.iter().copied().chain(self.state());
+        parts.map(|node| self.nodes[node].shape.channels).sum()
     }
 
     /// Draws a flat buffer of parameters.
@@ -393,6 +429,10 @@ impl Graph {
             table.draw((3.0 / table.shape[0] as f32).sqrt(), rng, &mut parameters);
         }
         self.layers().for_each(|layer| layer.initialise(init, rng, &mut parameters));
+        if let Some(Node { inputs, .. }) = self.state().map(|cell| &self.nodes[cell]) {
+            let input = self.nodes[inputs[0]].affine().expect("a cell reads a layer");
+            input.layer.initialise_gates(&mut parameters);
+        }
         parameters
     }
 }

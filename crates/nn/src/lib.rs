@@ -50,6 +50,9 @@
 //! `cpu::ops::patches` numbers the distinct patches in a chunk of images, layer by layer, so that a
 //! blank or still part of a screen is computed once, forward and backward.
 //!
+//! **Sequences.** In a graph with a [cell](Op::Cell), the rows of a sequence follow one another. Only
+//! the cell goes through them in order, and a batch is only ever cut where a sequence begins.
+//!
 //! **Threads.** Each learner has its own pool, started when there is first enough work. Idle
 //! workers watch for a quarter of a millisecond and then sleep, and the caller takes any task that
 //! nobody has claimed, so a learner survives `fork`. `cpu::division` shares out the work so that no
@@ -63,16 +66,18 @@
 mod architecture;
 mod batch;
 mod cpu;
+mod exp;
 mod graph;
 mod noise;
 mod step;
 mod tensors;
 mod training;
 
-pub use architecture::{Architecture, Embedding, Image, RowSet};
+pub use architecture::{Architecture, Embedding, Image, Recurrence, RowSet};
 pub use batch::{Batch, Inputs, LossFn, Outputs};
 pub use cpu::learner::{Learner, has_bf16};
 pub use cpu::network::{Network, Scratch};
+pub use exp::exp;
 pub use graph::{Activation, Affine, Conv, Graph, Node, Op, Pixels, Shape, Style};
 pub use noise::{Draw, noise};
 pub use step::{EmbeddingStep, OptimizerStep, Sweep};

@@ -67,6 +67,21 @@ impl Layer {
             parameters[sigma.range.clone()].fill(0.5 * unit);
         }
     }
+
+    /// Adapts first weights to the layer that gives a [cell](crate::Op::Cell) its input.
+    pub(crate) fn initialise_gates(&self, parameters: &mut [f32]) {
+        // Small candidates stay on the steep part of the tanh while the layers before them settle.
+        let candidates = &mut parameters[self.weight.range.clone()][..self.weight.range.len() / 3];
+        candidates.iter_mut().for_each(|weight| *weight *= 0.4);
+        // Two thirds of the state start by following the input, and the rest by keeping it for up
+        // to 150 steps, which gives errors a way back that far (after Tallec and Ollivier 2018).
+        let width = self.units() / 3;
+        for (i, bias) in
+            parameters[self.bias.range.clone()][width..2 * width].iter_mut().enumerate()
+        {
+            *bias = 2.0 - 7.0 * (i as f32 / width as f32).powi(3);
+        }
+    }
 }
 
 /// How the first weights are drawn.

@@ -46,6 +46,7 @@ fn learner(threads: usize) -> (Graph, Learner) {
         convs: vec![conv(8, 4), conv(3, 1)],
     };
     let graph = Architecture {
+        recurrence: None,
         images: vec![image],
         sets: Vec::new(),
         embedding: None,

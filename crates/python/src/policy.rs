@@ -253,6 +253,12 @@ impl PyPolicy {
         q_values(&self.policy, &self.codec, obs)
     }
 
+    /// Whether it remembers, and so must be used through `player()`.
+    #[getter]
+    fn recurrent(&self) -> bool {
+        self.policy.is_recurrent()
+    }
+
     /// Scores it on `env`, or on the environment that it names.
     #[pyo3(signature = (episodes=None, *, env=None, seed=None, epsilon=None, max_steps=None))]
     pub(crate) fn evaluate<'py>(
@@ -331,7 +337,7 @@ impl PyPolicy {
     }
 }
 
-/// A policy with the recent frames of one episode.
+/// A policy with what it keeps of one episode: recent frames, and any recurrent state.
 #[pyclass(frozen, name = "Player", module = "swiftq")]
 pub(crate) struct PyPlayer {
     player: Mutex<swiftq::Player>,
@@ -362,7 +368,13 @@ impl PyPlayer {
         Ok(PyArray1::from_vec(py, self.with(|player| player.q_values())?))
     }
 
-    /// Forgets the frames. Call it between episodes.
+    /// Tells it that `action` was taken in place of the one that it gave.
+    fn took(&self, action: &Bound<'_, PyAny>) -> Result<()> {
+        let action = self.codec.actions.index(action)?;
+        Ok(self.with(|player| player.took(action))?)
+    }
+
+    /// Forgets the episode. Call it before each new one.
     fn reset(&self) {
         self.with(swiftq::Player::reset);
     }

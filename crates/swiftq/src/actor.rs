@@ -4,6 +4,7 @@ use rand::RngExt;
 
 use crate::Rng;
 use crate::env::{Obs, Observation};
+use crate::input::Recall;
 use crate::target::{best_action, is_legal};
 
 /// The latest frames of an episode, oldest first, with the newest one's mask.
@@ -67,6 +68,9 @@ pub(crate) struct Actor {
     /// Whether it has explored since the episode began, and is to go on.
     pub(crate) expedition: bool,
     pub(crate) rng: Rng,
+    /// For a recurrent network: what it knew as it met the newest frame, and its state after that.
+    pub(crate) recall: Recall,
+    pub(crate) state: Vec<f32>,
 }
 
 impl Actor {
@@ -80,6 +84,8 @@ impl Actor {
             kept: 0,
             expedition: false,
             rng,
+            recall: Recall::default(),
+            state: Vec::new(),
         }
     }
 
@@ -87,6 +93,16 @@ impl Actor {
     pub(crate) fn start(&mut self, obs: Obs<'_>, stack: usize) {
         self.history.start(obs, stack);
         (self.age, self.repeats, self.expedition) = (Some(0), 0, false);
+        self.recall.forget();
+    }
+
+    /// Takes in the frame that its action led to.
+    #[inline]
+    pub(crate) fn see(&mut self, obs: Obs<'_>) {
+        self.history.push(obs);
+        if !self.state.is_empty() {
+            self.recall.advance(&self.state, self.action);
+        }
     }
 
     /// Tosses this lane's coin. If it says to explore, takes a random legal action and returns true.

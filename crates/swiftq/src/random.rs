@@ -14,6 +14,7 @@ pub(crate) enum Stream {
     /// The seeds of training environments, counted by restart.
     Environment(u64),
     Evaluation,
+    Diagnosis,
     /// One lane's exploration.
     Actor(usize),
     /// One lane's dynamics, under an environment's seed.
@@ -34,10 +35,16 @@ impl Stream {
             Self::Evaluation => (5, 0),
             Self::Actor(lane) => (6, lane as u64),
             Self::Lane(lane) => (7, lane as u64),
+            Self::Diagnosis => (8, 0),
         };
-        let mix = |value: u64| Rng::seed_from_u64(value).next_u64();
         mix(mix(seed) ^ (owner << 56 | index))
     }
+}
+
+/// Bits that look random, and are always the same for this value.
+#[inline]
+pub(crate) fn mix(value: u64) -> u64 {
+    Rng::seed_from_u64(value).next_u64()
 }
 
 /// Draws one of some choices whose chances sum to 1. The last takes up any rounding error.

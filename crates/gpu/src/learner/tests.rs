@@ -2,7 +2,9 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use swiftq_nn::{Activation, Architecture, Conv, Embedding, Image, Init, Optimizer, Shape, Style};
+use swiftq_nn::{
+    Activation, Architecture, Conv, Embedding, Image, Init, Optimizer, Recurrence, Shape, Style,
+};
 
 use super::*;
 
@@ -41,7 +43,8 @@ struct Data {
 
 impl Data {
     fn draw(graph: &Graph, rows: usize, rng: &mut Random) -> Self {
-        let floats = uniform(rows * graph.input_floats(), rng);
+        let mut floats = uniform(rows * graph.input_floats(), rng);
+        graphs::link(graph, &mut floats, rng);
         let bytes = rng.random_iter().take(rows * graph.input_bytes()).collect();
         let code = |_| rng.random_range(0..graph.table().unwrap().shape[0] as u32);
         Self { rows, floats, bytes, codes: (0..rows * graph.input_codes()).map(code).collect() }
@@ -101,6 +104,7 @@ fn random_architecture(case: u64, rng: &mut Random) -> Graph {
             embedding: (case % 4 == 2).then_some(Embedding { codes: 2, rows: 600, width: 5 }),
             features: rng.random_range(0..3) * rng.random_range(1..12),
             hidden: (0..layers).map(|_| groups * rng.random_range(narrowest..24)).collect(),
+            recurrence: None,
             outputs: (0..groups).map(|_| rng.random_range(1..11)).collect(),
             layer_norm: case & 1 != 0,
             noisy: case & 2 != 0,
@@ -216,6 +220,23 @@ impl Twins {
                 assert_close(&gpu[range.clone()], &cpu[range], tolerance, &what);
             }
         }
+    }
+}
+
+#[test]
+fn sequences_match_the_cpu() {
+    if skipped() {
+        return;
+    }
+    for (seed, width, hidden) in [(0, 16, &[10][..]), (1, 48, &[21, 12])] {
+        let recurrence = Some(Recurrence { width, cues: 3 });
+        let plain = Architecture { recurrence, layer_norm: seed == 1, ..dense(5, hidden, &[1, 3]) };
+        let mut twins = Twins::new(plain.graph(), ADAM, Random::seed_from_u64(seed));
+        for step in 0..4 {
+            twins.fit([60 - step, 3, 55], 1e-3);
+            twins.compare(1e-3);
+        }
+        twins.predict(50);
     }
 }
 

@@ -1,6 +1,7 @@
 //! How the rows of an update are shared among threads.
 //!
-//! A row's passes do not depend on other rows, so any thread can take it. A gradient is a sum over
+//! A row's passes do not depend on other rows, so any thread can take it. (Where rows form
+//! sequences, each share is then moved to whole ones.) A gradient is a sum over
 //! rows, and its order must not depend on the threads, so it is found in one of two ways:
 //!
 //! - Where weights are few beside the activations, as in convolutions and in small dense networks
@@ -10,6 +11,7 @@
 use std::ops::Range;
 
 use super::program::Program;
+use crate::Inputs;
 
 /// Lines of weights that a core can read again at little cost: 1 MB.
 const CACHED: usize = 16_384;
@@ -93,8 +95,14 @@ impl Division {
     }
 
     /// The rows of each pass that a thread takes through the dense layers.
-    pub fn forward_rows(&self, thread: usize) -> [Range<usize>; 3] {
-        match self.split {
+    #[inline]
+    pub fn forward_rows(
+        &self,
+        program: &Program,
+        passes: [Inputs; 3],
+        thread: usize,
+    ) -> [Range<usize>; 3] {
+        let rows = match self.split {
             Split::Chunks(count) => {
                 let own = share(count, self.threads, thread);
                 self.rows.map(|rows| rows * own.start / count..rows * own.end / count)
@@ -108,16 +116,7 @@ impl Division {
                     own
                 })
             }
-        }
-    }
-
-    /// The rows of the tape from a thread's first learned row to the next thread's, going backwards.
-    pub fn backward_span(&self, thread: usize) -> usize {
-        match self.split {
-            Split::Chunks(_) => {
-                self.forward_rows(thread).iter().map(Range::len).sum::<usize>() + GAP
-            }
-            _ => share(self.rows[0], self.threads, thread).len(),
-        }
+        };
+        std::array::from_fn(|pass| program.whole(passes[pass], rows[pass].clone()))
     }
 }

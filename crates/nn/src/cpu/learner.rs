@@ -91,7 +91,7 @@ impl Learner {
     }
 
     /// Writes a row of `out` for each row of `inputs`, by the online weights. In a noisy network,
-    /// the rows have the [draws](Draw::Action) from `draw` on. A row's bits do not depend on the others.
+    /// the rows have the [draws](Draw::Action) from `draw` on. A row's bits do not depend on other sequences.
     ///
     /// # Panics
     /// If a slice has the wrong length for `inputs.rows` rows.
@@ -111,7 +111,7 @@ impl Learner {
             self.copies[0].weights(program, online)
         };
         let tasks = self.scratches[..threads].iter_mut().enumerate().map(|(i, scratch)| {
-            let rows = share(inputs.rows, threads, i);
+            let rows = program.whole(inputs, share(inputs.rows, threads, i));
             let out = out.split_off_mut(..rows.len() * program.output_width).unwrap_or_default();
             (rows, scratch, out)
         });

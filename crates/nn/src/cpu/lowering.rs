@@ -7,6 +7,7 @@ use super::kernels::gather::SPILL;
 use super::kernels::matrix::{LANES, Span, lines};
 use super::layout::{ParameterLayout, Section};
 use super::ops::Columns;
+use super::ops::cell::Cell;
 use super::ops::conv::{Convolution, Flatten, Source};
 use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
@@ -50,6 +51,7 @@ pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
     let (tape_width, output_width, work) = Default::default();
     let program = Program {
         graph: graph.clone(),
+        has_cell: graph.state().is_some(),
         level,
         layout,
         convs,
@@ -77,9 +79,14 @@ pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
             Op::Concat => lowering.concat(group[0]),
             Op::Pool => lowering.pool(group[0]),
             Op::Score { .. } => lowering.score(group[0]),
+            Op::Cell => lowering.cell(group[0]),
             // These are read where they lie.
             Op::Input { .. } | Op::Embed(_) | Op::Slice { .. } => {}
         }
+    }
+    if let Some(cell) = graph.state() {
+        let value = lowering.places[cell].columns.value;
+        lowering.store(Columns { value, gradient: Span::default() });
     }
     lowering.program
 }
@@ -259,6 +266,19 @@ impl Lowering<'_> {
         self.store(out);
     }
 
+    /// The op before it is the layer that reads its state, which it takes over.
+    fn cell(&mut self, node: usize) {
+        let Node { inputs, shape, .. } = &self.graph.nodes()[node];
+        let Some(TapeOp::Dense(recurring)) = self.program.ops.pop() else { unreachable!() };
+        let (link, out) = (self.span(1, SPILL), self.columns(shape.channels, 0));
+        let (end, first) = (self.graph.input_floats(), link.line * LANES);
+        self.program.loads.push(Load { floats: end - 1..end, columns: first..first + 1 + SPILL });
+        let gates = self.places[inputs[0]].columns;
+        self.program.ops.push(TapeOp::Cell(Cell { gates, recurring, link, out }));
+        self.places[node] =
+            Place { conv: None, columns: out, order: (0..shape.channels).collect() };
+    }
+
     /// Makes a value the next part of a row of output.
     fn store(&mut self, from: Columns) {
         self.program.stores.push(Store { from, start: self.program.output_width });
@@ -286,6 +306,7 @@ impl Lowering<'_> {
             self.transfer(read, input, 0, readers.last() != Some(&&group[0]));
         }
         let sparse = match &graph.nodes()[read] {
+            _ if graph.is_recurring(group[0]) => false,
             node if node.op == Op::Concat => node.shape.channels >= WIDE,
             node => node.rectified,
         };

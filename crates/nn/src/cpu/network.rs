@@ -32,7 +32,7 @@ impl Network {
         Self { parameters: program.import(parameters), program }
     }
 
-    /// Writes a row of `out` for each row of `inputs`. A row's bits do not depend on the others.
+    /// Writes a row of `out` for each row of `inputs`. A row's bits do not depend on other sequences.
     ///
     /// # Panics
     /// If a slice has the wrong length for `inputs.rows` rows.

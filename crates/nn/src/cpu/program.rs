@@ -8,6 +8,7 @@ use super::kernels::matrix::{Line, Matrix, MatrixMut, floats, floats_mut, grown,
 use super::kernels::product::BLOCK;
 use super::layout::{ParameterLayout, Piece};
 use super::ops::Room;
+use super::ops::cell::Cell;
 use super::ops::conv::{Convolution, Flatten, Trace};
 use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
@@ -24,12 +25,14 @@ pub enum TapeOp {
     Transfer(Transfer),
     Pool(Pool),
     Score(Score),
+    Cell(Cell),
 }
 
 /// A forward pass runs these lists of ops in turn, and a backward pass runs them in reverse.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub graph: Graph,
+    pub has_cell: bool,
     pub level: Level,
     pub layout: ParameterLayout,
     /// These are the layout's first stages.
@@ -85,6 +88,7 @@ impl Program {
         let sizes = [inputs.floats.len(), inputs.bytes.len(), inputs.codes.len()];
         let wanted = self.input_sizes().map(|size| size * inputs.rows);
         assert_eq!(sizes, wanted, "the inputs do not fit the network");
+        assert_eq!(self.cut(inputs, 0), 0, "the first row has no row above it");
     }
 
     #[inline]
@@ -135,6 +139,18 @@ impl Program {
         }
     }
 
+    /// The first row from this one on before which `inputs` can be cut.
+    #[inline]
+    pub fn cut(&self, inputs: Inputs, row: usize) -> usize {
+        if self.has_cell { inputs.next_sequence(row) } else { row }
+    }
+
+    /// The same for both ends of some rows.
+    #[inline]
+    pub fn whole(&self, inputs: Inputs, rows: Range<usize>) -> Range<usize> {
+        self.cut(inputs, rows.start)..self.cut(inputs, rows.end)
+    }
+
     /// The most rows that are convolved at once. More share more patches, and fewer stay cached.
     pub fn chunk_rows(&self) -> usize {
         let positions = self.convs.iter().map(|conv| conv.window.positions()).sum::<usize>();
@@ -152,7 +168,10 @@ impl Program {
         out: &mut [f32],
     ) {
         for first in (0..inputs.rows).step_by(BLOCK) {
-            let rows = first..inputs.rows.min(first + BLOCK);
+            let rows = self.whole(inputs, first..inputs.rows.min(first + BLOCK));
+            if rows.is_empty() {
+                continue;
+            }
             let (mut tape, part) = (self.tape(tape, rows.len()), self.rows(inputs, rows.clone()));
             if !self.convs.is_empty() {
                 self.convolve(weights, part, false, chunk, &mut tape);
@@ -164,7 +183,7 @@ impl Program {
                 RowNoise { factors, sigmas: &weights.exact[self.layout.sigmas..] }
             });
             self.forward(weights, noise, &mut tape, &mut chunk.room);
-            self.store(tape.view(), &mut out[first * self.output_width..]);
+            self.store(tape.view(), &mut out[rows.start * self.output_width..]);
         }
     }
 
@@ -223,6 +242,10 @@ impl Program {
                 TapeOp::Transfer(transfer) => transfer.forward(tape),
                 TapeOp::Pool(pool) => pool.forward(self.level, tape),
                 TapeOp::Score(score) => score.forward(self.level, tape),
+                TapeOp::Cell(cell) => {
+                    sections.next();
+                    cell.forward(self.level, weights, tape, room)
+                }
             }
         }
     }
@@ -241,7 +264,8 @@ impl Program {
         tape: &mut MatrixMut,
         chunk: &mut Chunk,
     ) {
-        self.stores.iter().for_each(|store| store.backward(gradient, self.output_width, tape));
+        let outputs = &self.stores[..self.stores.len() - usize::from(self.has_cell)];
+        outputs.iter().for_each(|store| store.backward(gradient, self.output_width, tape));
         for op in self.ops.iter().rev() {
             match op {
                 TapeOp::Dense(dense) => {
@@ -250,6 +274,7 @@ impl Program {
                 TapeOp::Transfer(transfer) => transfer.backward(tape),
                 TapeOp::Pool(pool) => pool.backward(self.level, tape),
                 TapeOp::Score(score) => score.backward(self.level, tape),
+                TapeOp::Cell(cell) => cell.backward(self.level, weights, tape, &mut chunk.room),
             }
         }
     }
@@ -270,7 +295,7 @@ impl Program {
     /// Writes the gradient that `tape` gives a piece of a dense stage, after its backward pass.
     pub fn dense_gradient(&self, piece: &Piece, tape: Matrix, out: &mut [Line], room: &mut Room) {
         let mut layers = self.ops.iter().filter_map(|op| match op {
-            TapeOp::Dense(dense) => Some(dense),
+            TapeOp::Dense(dense) | TapeOp::Cell(Cell { recurring: dense, .. }) => Some(dense),
             _ => None,
         });
         let dense = layers.nth(piece.stage - self.convs.len()).expect("the stage is a dense one");

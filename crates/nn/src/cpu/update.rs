@@ -1,6 +1,7 @@
 //! The phases of an update, each of which hands out tasks as a [`Division`] says.
 
 use std::array::from_fn;
+use std::ops::Range;
 use std::slice::from_ref;
 
 use super::division::{Division, share};
@@ -110,7 +111,7 @@ impl Update<'_> {
             (!division.is_by_chunks()).then(|| division.rows.map(|rows| tape.take(rows)));
         let tasks =
             self.space.rooms[..division.threads].iter_mut().enumerate().map(|(thread, room)| {
-                let rows = division.forward_rows(thread);
+                let rows = division.forward_rows(program, passes, thread);
                 let tapes: [_; 3] = from_fn(|pass| {
                     by_pass
                         .as_mut()
@@ -176,17 +177,24 @@ impl Update<'_> {
     }
 
     fn dense_backward(&mut self, weights: Weights) {
-        let (program, division, streamed) = (self.program, self.division, self.streamed);
+        let Self { program, passes, division, streamed, .. } = *self;
         let (threads, count, learned) =
             (division.threads, division.dense_chunks(), division.rows[0]);
         let Workspace { tape, chunks, output_gradient, .. } = self.space;
         let mut tape = program.tape(tape, division.tape_rows());
         let tasks = deal(&mut chunks[..count], threads).enumerate();
-        let tasks = tasks
-            .map(|(thread, chunks)| (thread, chunks, tape.take(division.backward_span(thread))));
+        let rows_of = |chunk: usize| program.whole(passes[0], share(learned, count, chunk));
+        let tasks = tasks.map(|(thread, chunks)| {
+            // The rows of the tape from this thread's first learned row to the next thread's.
+            let span = match division.is_by_chunks() {
+                true => division.forward_rows(program, passes, thread).iter().map(Range::len).sum(),
+                false => rows_of(thread).len(),
+            };
+            (thread, chunks, tape.take(span + division.gap()))
+        });
         self.pool.for_each(threads, tasks, |(thread, chunks, mut rest)| {
             for (i, chunk) in chunks {
-                let (rows, width) = (share(learned, count, i), program.output_width);
+                let (rows, width) = (rows_of(i), program.output_width);
                 let (mut tape, gradient) =
                     (rest.take(rows.len()), &output_gradient[rows.start * width..rows.end * width]);
                 program.backward(weights, gradient, learned, &mut tape, chunk);

@@ -6,7 +6,8 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::{
-    Architecture, Conv, Embedding, Graph, Image, Init, Inputs, Optimizer, Pixels, Training,
+    Architecture, Conv, Embedding, Graph, Image, Init, Inputs, Optimizer, Pixels, Recurrence,
+    Training,
 };
 
 pub type Random = Xoshiro256PlusPlus;
@@ -62,6 +63,16 @@ fn image(rng: &mut Random) -> Image {
 
 /// A plain network with this many images, and everything else drawn at random.
 pub fn graph(rng: &mut Random, images: usize) -> Graph {
+    with_cell(rng, images, None)
+}
+
+/// The same, with a recurrent cell.
+pub fn recurrent(rng: &mut Random, images: usize) -> Graph {
+    let cell = Recurrence { width: 16 * rng.random_range(1..6), cues: rng.random_range(1..5) };
+    with_cell(rng, images, Some(cell))
+}
+
+fn with_cell(rng: &mut Random, images: usize, recurrence: Option<Recurrence>) -> Graph {
     let widths = [3, 6, 16, 20, 48, 66, 132, 270];
     loop {
         let plain = Architecture {
@@ -74,6 +85,7 @@ pub fn graph(rng: &mut Random, images: usize) -> Graph {
             }),
             features: *[0, 0, 1, 4, 17, 70, 300].choose(rng).unwrap(),
             hidden: (0..rng.random_range(0..3)).map(|_| *widths.choose(rng).unwrap()).collect(),
+            recurrence,
             outputs: (0..rng.random_range(1..4))
                 .map(|_| *[1, 2, 5, 18, 130].choose(rng).unwrap())
                 .collect(),
@@ -114,12 +126,14 @@ impl Rows {
             (0..rows * width).map(|i| or_noise(change, background[i % width])).collect()
         };
         let floats = draw(graph.input_floats());
-        let floats = floats.into_iter().map(|byte| f32::from(byte as i8) / 100.0).collect();
+        let mut floats: Vec<_> =
+            floats.into_iter().map(|byte| f32::from(byte as i8) / 100.0).collect();
         let (bytes, codes) = (draw(graph.input_bytes()), draw(graph.input_codes()));
         let codes = codes
             .into_iter()
             .map(|byte| 7 * u32::from(byte) % graph.table().unwrap().shape[0] as u32)
             .collect();
+        super::graphs::link(graph, &mut floats, rng);
         Self { rows, floats, bytes, codes }
     }
 

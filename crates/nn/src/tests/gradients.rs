@@ -51,8 +51,12 @@ fn check(seed: u64, graph: &Graph, row_counts: &[usize], scratch: &mut Scratch) 
     let counts = [(); 3].map(|()| *row_counts.choose(rng).unwrap());
     let rows = counts.map(|count| Rows::new(rng, graph, count));
     let [learned, other, later] = [0, 1, 2].map(|i| rows[i].inputs());
-    let weights: Vec<f32> =
+    let mut weights: Vec<f32> =
         (0..counts[0] * graph.output_width()).map(|_| rng.random_range(-1.0..1.0)).collect();
+    let state = graph.state().map_or(0, |cell| graph.nodes()[cell].shape.channels);
+    weights
+        .chunks_mut(graph.output_width())
+        .for_each(|row| row.iter_mut().rev().take(state).for_each(|weight| *weight = 0.0));
 
     let mut out = vec![0.0; weights.len()];
     Network::new(graph, &online).predict(learned, scratch, &mut out);
@@ -61,8 +65,10 @@ fn check(seed: u64, graph: &Graph, row_counts: &[usize], scratch: &mut Scratch) 
     let [mut noisy, choosing, valuing] =
         [0, 1, 2].map(|pass| twin(graph, [&online, &target][pass / 2], Some(Draw::Pass(pass, 0))));
     let truth = [noisy.predict(learned), choosing.predict(other), valuing.predict(later)];
-    let acting = |row| twin(graph, &online, Some(Draw::Action(5 + row as u64))).row(learned, row);
-    let acting: Vec<_> = (0..counts[0]).flat_map(acting).collect();
+    let mut acting = Vec::new();
+    for row in 0..counts[0] {
+        twin(graph, &online, Some(Draw::Action(5 + row as u64))).add_row(learned, row, &mut acting);
+    }
     let slopes = slopes(rng, &mut noisy, &rows[0], &weights);
     for level in cases::levels() {
         let context = (seed, level, counts, graph);
@@ -120,6 +126,15 @@ fn batches_that_are_summed_by_chunks_match_the_twin() {
             Split::Chunks(chunks)
         );
         check(seed, &graph, &[rows], &mut Scratch::default());
+    }
+}
+
+#[test]
+fn sequences_match_the_twin() {
+    let (rng, scratch) = (&mut cases::random(2), &mut Scratch::default());
+    for seed in 0..24 {
+        let graph = cases::recurrent(rng, usize::from(seed % 4 == 0));
+        check(seed, &graph, if seed % 4 == 1 { &[140] } else { &[1, 2, 7, 33] }, scratch);
     }
 }
 

@@ -47,6 +47,16 @@ pub fn tangle(rng: &mut impl Rng) -> Graph {
     graph
 }
 
+/// Joins rows of `floats` into sequences, short or long, if the graph has a cell.
+pub fn link(graph: &Graph, floats: &mut [f32], rng: &mut impl Rng) {
+    if graph.state().is_some() {
+        let chance = *[0.3, 0.9, 0.99].choose(rng).unwrap();
+        for (i, row) in floats.chunks_exact_mut(graph.input_floats()).enumerate() {
+            row[row.len() - 1] = f32::from(i > 0 && rng.random_bool(chance));
+        }
+    }
+}
+
 fn conv(rng: &mut impl Rng) -> Conv {
     let (channels, padding) = (rng.random_range(6..20), [rng.random_range(0..2); 2]);
     Conv { channels, kernel: [2, 3], stride: [rng.random_range(1..3), 1], padding }

@@ -151,6 +151,31 @@ fn a_row_has_the_same_bits_alone_as_in_a_batch() {
 }
 
 #[test]
+fn sequences_give_the_same_bits_at_any_count_of_threads() {
+    for seed in 0..8 {
+        let rng = &mut cases::random(seed);
+        let graph = &cases::recurrent(rng, usize::from(seed % 4 == 0));
+        let (parameters, rows) = (cases::parameters(rng, graph), Rows::new(rng, graph, 400));
+        let [alone, shared] = [1, 3].map(|threads| {
+            let (mut learner, learned) =
+                (Learner::new(graph, cases::training(ADAM, threads), &parameters), rows.inputs());
+            let mut out = vec![0.0; 400 * graph.output_width()];
+            learner.fit(
+                Batch { learned, online: None, target: Some(learned) },
+                0.01,
+                &mut |outputs, gradient| {
+                    gradient.copy_from_slice(outputs.target);
+                    true
+                },
+            );
+            learner.predict(learned, 0, &mut out);
+            (out, state(&learner))
+        });
+        assert!(alone == shared, "{seed}");
+    }
+}
+
+#[test]
 fn a_failed_update_changes_nothing() {
     for graph in &large() {
         let rng = &mut cases::random(2);

@@ -11,17 +11,40 @@ pub struct Twin<'a> {
 
 impl Twin<'_> {
     pub fn predict(&self, inputs: Inputs) -> Vec<f64> {
-        (0..inputs.rows).flat_map(|row| self.row(inputs, row)).collect()
+        let mut outputs = Vec::new();
+        (0..inputs.rows).for_each(|row| self.add_row(inputs, row, &mut outputs));
+        outputs
     }
 
-    /// Each value is in channel, row, column order.
-    pub fn row(&self, inputs: Inputs, row: usize) -> Vec<f64> {
+    /// Adds a row to the `outputs` of those above it. Each value is in channel, row, column order.
+    pub fn add_row(&self, inputs: Inputs, row: usize, outputs: &mut Vec<f64>) {
         let (graph, mut noise, mut values) = (self.graph, &self.noise[..], Vec::<Vec<f64>>::new());
         for node in graph.nodes() {
             let read: Vec<f64> =
                 node.inputs.iter().flat_map(|&input| values[input].clone()).collect();
             let size = node.shape.size();
+            let end = graph.input_floats();
+            let is_linked = graph.state().is_some() && inputs.floats[(row + 1) * end - 1] == 1.0;
             values.push(match &node.op {
+                &Op::Input { pixels: Pixels::Floats, start }
+                    if is_linked && start + size + 1 == end =>
+                {
+                    outputs[outputs.len() - size..].into()
+                }
+                Op::Cell => {
+                    let ([x, u, h], sigmoid) =
+                        ([0, 3 * size, 6 * size].map(|at| &read[at..]), |x: f64| {
+                            1.0 / (1.0 + (-x).exp())
+                        });
+                    let gate =
+                        |third: usize, i: usize| sigmoid(x[third * size + i] + u[third * size + i]);
+                    (0..size)
+                        .map(|i| {
+                            (1.0 - gate(1, i)) * h[i]
+                                + gate(1, i) * (x[i] + gate(2, i) * u[i]).tanh()
+                        })
+                        .collect()
+                }
                 &Op::Input { pixels: Pixels::Floats, start } => {
                     let floats = &inputs.floats[row * graph.input_floats() + start..][..size];
                     floats.iter().map(|&float| float.into()).collect()
@@ -69,7 +92,9 @@ impl Twin<'_> {
             });
         }
         assert!(noise.is_empty());
-        graph.outputs().iter().flat_map(|&output| values[output].clone()).collect()
+        outputs.extend(
+            graph.outputs().iter().chain(&graph.state()).flat_map(|&output| &values[output]),
+        );
     }
 
     fn dense(&self, layer: &Layer, inputs: &[f64], noise: &mut &[f32]) -> Vec<f64> {

@@ -34,6 +34,28 @@ impl Actions {
         }
     }
 
+    /// The reverse of [`Self::one`].
+    pub(crate) fn index(&self, action: &Bound<'_, PyAny>) -> Result<usize> {
+        let numbers = array(action, "the action")?.and_then(|array| {
+            array
+                .call_method0("ravel")
+                .ok()?
+                .call_method0("tolist")
+                .ok()?
+                .extract::<Vec<i64>>()
+                .ok()
+        });
+        let append = |index: usize, (digit, number): (&Digit, i64)| {
+            let offset = usize::try_from(number.checked_sub(digit.start)?).ok()?;
+            (offset < digit.size).then(|| index * digit.size + offset)
+        };
+        let numbers = numbers.filter(|numbers| numbers.len() == self.digits.len());
+        match numbers.and_then(|numbers| self.digits.iter().zip(numbers).try_fold(0, append)) {
+            Some(index) => Ok(index),
+            None => refuse!("the action {} is not in {}", describe(action), self.space),
+        }
+    }
+
     /// An array with a row for each action.
     pub(crate) fn many<'py>(
         &self,

@@ -137,10 +137,12 @@ impl Agent {
 
     /// Whether the first lane's latest observation gets values that can be learned from.
     pub(super) fn policy_is_sound(&self) -> Result<bool> {
-        let (policy, obs) = (self.policy()?, self.trainer.state.actors[0].history.stacked());
+        let (policy, actor) = (self.policy()?, &self.trainer.state.actors[0]);
         let limit = head::LARGEST_ERROR * self.trainer.q.scales.unit();
-        let sound = |values: Vec<f32>| values.iter().all(|value| value.abs() < limit);
-        Ok(self.steps() == 0 || policy.q_values(obs).is_ok_and(sound))
+        let mut values = vec![0.0; policy.actions()];
+        Ok(self.steps() == 0
+            || policy.value(actor.history.stacked(), Some(&actor.recall), &mut values).is_ok()
+                && values.iter().all(|value| value.abs() < limit))
     }
 
     fn request(&self) -> Request {
@@ -198,7 +200,19 @@ impl Agent {
         if self.history.log.rows.len().is_multiple_of(ROWS_PER_FALLBACK) {
             self.keep_fallback()?;
         }
+        self.test_for_hidden_state()?;
         self.extend_if_improving()?;
         Ok(true)
+    }
+
+    /// Tests the default agent near the end of its budget, and again whenever its steps have doubled.
+    fn test_for_hidden_state(&mut self) -> Result<()> {
+        let (s, steps) = (&self.settings, self.steps());
+        let is_due = steps >= (s.span() / 8 * 7).max(self.history.tested_at.saturating_mul(2));
+        if is_due && s.preset.is_none() && !s.recurrent && self.spec.atari.is_none() {
+            self.history.explained_by_history = self.trainer.explained_by_history()?;
+            self.history.tested_at = steps;
+        }
+        Ok(())
     }
 }

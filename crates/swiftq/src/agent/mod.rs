@@ -65,6 +65,9 @@ struct RunHistory {
     /// Whether `act` is waiting for `observe`.
     acted: bool,
     spending: budget::Spending,
+    /// The step of the latest test for a hidden state, and the share of surprises that it put down to one.
+    tested_at: u64,
+    explained_by_history: Option<f32>,
 }
 
 impl Agent {
@@ -184,6 +187,8 @@ impl Agent {
         let (trainer, env, settings) = (&self.trainer, &self.spec, &self.settings);
         let (rows, evaluation) = (self.metrics(), self.current_score());
         let mut findings = monitor::Case { trainer, env, settings, rows, evaluation }.findings();
+        let explained = self.history.explained_by_history.map(f64::from);
+        findings.extend(explained.map(|explained| Finding::NeedsMemory { explained }));
         findings
             .extend(self.history.episodes_closed_at.map(|step| Finding::EpisodesClosed { step }));
         findings

@@ -2,9 +2,10 @@
 //!
 //! Each distribution is padded with zeros to a whole number of vectors.
 
-use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
+use std::f32::consts::{LN_2, SQRT_2};
 
 use fearless_simd::{f32x16, i32x16, prelude::*};
+pub(super) use swiftq_nn::exp;
 
 pub(super) const LANES: usize = 16;
 
@@ -45,17 +46,6 @@ pub(super) fn pad<S: Simd>(simd: S, atoms: &[f32], count: usize, out: &mut [f32]
     for ((index, atoms), out) in vectors(simd, atoms).zip(out.as_chunks_mut().0) {
         index.simd_lt(count as f32).select(atoms, f32x16::splat(simd, 0.0)).store_array(out);
     }
-}
-
-/// `e^x` to the precision of an `f32`, for `x` within ±80.
-#[inline(always)]
-pub(super) fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    let doublings = (x * LOG2_E).round_ties_even();
-    let (rest, mut sum) = (doublings.mul_add(-LN_2, x), f32x16::splat(x.simd, 1.0 / 720.0));
-    for term in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        sum = sum.mul_add(rest, term);
-    }
-    sum * ((doublings.to_int::<i32x16<S>>() + 127) << 23).bitcast::<f32x16<S>>()
 }
 
 /// The natural logarithm of a positive, normal `x`, by the series of `2 artanh((m - 1) / (m + 1))`.

@@ -5,8 +5,10 @@
 
 use std::time::{Duration, Instant};
 
+use swiftq_nn::Recurrence;
+
 use super::ring::{self, Ring};
-use super::{Memory, MemoryShape, priorities};
+use super::{Bookmarks, Memory, MemoryShape, priorities};
 use crate::capacity::{MemoryLimit, size};
 use crate::{Error, Result};
 
@@ -22,8 +24,8 @@ const FASTEST_FILL: f64 = 8e9;
 const LONGEST_WAIT: f64 = 0.2;
 
 pub(crate) struct Guard {
-    /// What the priorities add to a slot.
-    tree_bytes: f64,
+    /// What the priorities and the bookmarks add to a slot.
+    extra_bytes: f64,
     saving_bytes: f64,
     /// The steps that the run is about to reach.
     goal: u64,
@@ -36,10 +38,11 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    /// For a Q-function with this many `parameters`.
-    pub(crate) fn new(parameters: usize, prioritized: bool) -> Self {
+    /// For a Q-function with this many `parameters`, and maybe a recurrent `cell`.
+    pub(crate) fn new(parameters: usize, prioritized: bool, cell: Option<Recurrence>) -> Self {
         Self {
-            tree_bytes: if prioritized { priorities::BYTES_PER_SLOT } else { 0.0 },
+            extra_bytes: if prioritized { priorities::BYTES_PER_SLOT } else { 0.0 }
+                + cell.map_or(0, Bookmarks::bytes_per_step) as f64,
             saving_bytes: SAVING_BYTES + SAVING_COPIES * 4.0 * parameters as f64,
             goal: 0,
             countdown: 1,
@@ -105,15 +108,15 @@ impl Guard {
     /// The bytes that must stay free: for saving, for the next steps, and for the arrays' next growth.
     fn margin(&self, memory: &Memory) -> f64 {
         let growth = memory.rings.iter().map(|ring| ring.next_growth(&memory.shape)).sum::<usize>();
-        let tree = if growth > 0 { self.tree_bytes / 2.0 * memory.stored() as f64 } else { 0.0 };
-        self.saving_bytes + memory.shape.step_bytes() + growth as f64 + tree
+        let extra = if growth > 0 { self.extra_bytes / 2.0 * memory.stored() as f64 } else { 0.0 };
+        self.saving_bytes + memory.shape.step_bytes() + growth as f64 + extra
     }
 
     /// Says why `steps` in all do not fit in `room`, and what would.
     fn shortfall(&self, memory: &Memory, steps: u64, room: MemoryLimit) -> Option<String> {
         let (stored, more) = (memory.stored() as f64, memory.slots_to_come(steps));
         let slot = memory.frame_cost().unwrap_or(memory.shape.slot_bytes(BEST_SHARE));
-        let slot = slot + self.tree_bytes;
+        let slot = slot + self.extra_bytes;
         let free = room.free - self.saving_bytes - memory.shape.step_bytes();
         // The arrays are a little longer than what they hold.
         let fitting = free.max(0.0) / slot / (1.0 + 2.0 / ring::GROWTH as f64);
@@ -178,7 +181,7 @@ mod tests {
     fn only_the_steps_to_be_taken_are_judged() {
         let shape = MemoryShape { lanes: 1, window: 1_000_000, stack: 1, values: 2498, bytes: 0 };
         let refusal = |shape, steps| {
-            Guard::new(0, false).shortfall(&Memory::new(shape), steps, with_free(100e6))
+            Guard::new(0, false, None).shortfall(&Memory::new(shape), steps, with_free(100e6))
         };
         assert_eq!(refusal(shape, 8_000), None);
         let why = refusal(shape, 20_000).unwrap();
@@ -211,8 +214,9 @@ mod tests {
                     },
                 );
             }
-            let judge =
-                |goal, free| Guard { goal, ..Guard::new(0, false) }.judge(&memory, with_free(free));
+            let judge = |goal, free| {
+                Guard { goal, ..Guard::new(0, false, None) }.judge(&memory, with_free(free))
+            };
             assert_eq!(judge(100_000, 100e6).is_err_and(|why| why.contains("compress")), noise);
             assert_eq!(judge(10_000, 100e6), Ok(()));
             assert!(judge(201, 5e6).is_err_and(|why| why.contains("running out")));

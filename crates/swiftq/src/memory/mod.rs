@@ -3,6 +3,7 @@
 //! Each observation is stored once, with the transition that leaves it. Frame stacks and n-step
 //! returns are put together on reading, and samplers only choose positions.
 
+mod bookmarks;
 mod frames;
 mod guard;
 mod priorities;
@@ -12,6 +13,8 @@ mod tree;
 
 use rand::RngExt;
 
+use self::bookmarks::Threads;
+pub(crate) use self::bookmarks::{Bookmarks, SPACING, Sequence};
 pub(crate) use self::guard::Guard;
 pub(crate) use self::priorities::Priorities;
 use self::ring::Ring;
@@ -106,6 +109,8 @@ pub(crate) struct Minibatch {
     pub(crate) obs: Observation,
     /// Includes the legal actions, if there are masks.
     pub(crate) next_obs: Observation,
+    /// For sequences, whose `obs` has all their rows, and whose `next_obs` has only the masks.
+    pub(crate) threads: Threads,
 }
 
 pub(crate) struct Memory {
@@ -119,6 +124,7 @@ impl Minibatch {
         self.transitions.clear();
         self.obs.clear();
         self.next_obs.clear();
+        self.threads.clear();
     }
 }
 
@@ -174,6 +180,20 @@ impl Memory {
     pub(crate) fn is_new(&self, position: Position) -> bool {
         let end = self.rings[position.lane].end();
         32 * (end - position.index) < end.min(self.shape.window as u64)
+    }
+
+    /// The transitions among each lane's newest `count` slots, lane by lane and oldest first.
+    pub(crate) fn newest(&self, count: usize) -> Vec<Position> {
+        let slots = self.rings.iter().enumerate().flat_map(|(lane, ring)| {
+            (ring.end().saturating_sub(count as u64)..ring.end())
+                .map(move |index| Position { lane, index })
+        });
+        slots.filter(|&position| self.holds(position)).collect()
+    }
+
+    /// Whether a transition that it holds is the first of its episode.
+    pub(crate) fn begins_episode(&self, position: Position) -> bool {
+        self.rings[position.lane].slot(position.index).age == 0
     }
 
     /// Whether there is nothing to sample.

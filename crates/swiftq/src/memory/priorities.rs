@@ -17,12 +17,15 @@ pub(crate) struct Priorities {
     /// The greatest so far, which new transitions get so that each is soon seen.
     pub(super) greatest: f32,
     shares: Vec<f32>,
+    /// The leaves last sampled, and numbers in proportion to their chances.
     leaves: Vec<usize>,
+    chances: Vec<f32>,
 }
 
 impl Default for Priorities {
     fn default() -> Self {
-        Self { tree: SumTree::default(), greatest: 1.0, shares: Vec::new(), leaves: Vec::new() }
+        let (tree, shares, leaves, chances) = Default::default();
+        Self { tree, greatest: 1.0, shares, leaves, chances }
     }
 }
 
@@ -85,13 +88,31 @@ impl Priorities {
         self.shares.extend((0..count).map(|_| rng.random::<f32>()));
         self.tree.find(&mut self.shares, &mut self.leaves);
         positions.extend(self.leaves.iter().map(|&leaf| memory.position(leaf)));
+        self.chances.clear();
+        self.chances.extend(self.leaves.iter().map(|&leaf| self.tree.leaves()[leaf]));
+    }
+
+    /// The priority of a transition.
+    pub(crate) fn of(&self, memory: &Memory, position: Position) -> f32 {
+        self.tree.leaves()[memory.leaf(position)]
+    }
+
+    /// Takes these as the positions last sampled, which were drawn in proportion to these `chances`.
+    pub(crate) fn replace_sample(
+        &mut self,
+        memory: &Memory,
+        positions: &[Position],
+        chances: Vec<f32>,
+    ) {
+        self.leaves.clear();
+        self.leaves.extend(positions.iter().map(|&position| memory.leaf(position)));
+        self.chances = chances;
     }
 
     /// The weight of each position last sampled, the greatest being 1.
     pub(crate) fn weights(&self, beta: f32) -> impl Iterator<Item = f32> {
-        let priorities = || self.leaves.iter().map(|&leaf| self.tree.leaves()[leaf]);
-        let least = priorities().fold(f32::INFINITY, f32::min);
-        priorities().map(move |priority| (least / priority).powf(beta))
+        let least = self.chances.iter().copied().fold(f32::INFINITY, f32::min);
+        self.chances.iter().map(move |chance| (least / chance).powf(beta))
     }
 
     /// Sets the priorities of the positions last sampled from their errors.

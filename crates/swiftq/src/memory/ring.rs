@@ -142,19 +142,17 @@ impl Ring {
         }
     }
 
-    /// Adds the transition at `index` to `batch`. Its return stops early at a zero discount, at a
-    /// truncation, before a step that cuts it and at the newest observation. With no
-    /// `n_steps`, nothing cuts it.
-    #[inline]
-    pub(super) fn read(
+    /// The transition at `index`, and the index of its next observation. Its return stops early at
+    /// a zero discount, at a truncation, before a step that cuts it and at the newest observation.
+    /// With no `n_steps`, nothing cuts it.
+    #[inline(always)]
+    pub(super) fn transition(
         &self,
-        shape: &MemoryShape,
         index: u64,
         n_steps: Option<usize>,
         gamma: f32,
         shaping: Shaping,
-        batch: &mut Minibatch,
-    ) {
+    ) -> (SampledTransition, u64) {
         let (mut reward, mut discount, mut next) = (0.0, 1.0, index);
         let first = self.slots[self.place(index)];
         let dead = shaping.dead_moves.filter(|_| first.kind & DEAD != 0);
@@ -172,11 +170,35 @@ impl Ring {
             }
             (discount, next) = (discount * gamma, next + 1);
         }
-        self.read_start(shape, index, reward, discount, batch);
-        if let (Some([margin, least]), Some(transition)) = (dead, batch.transitions.last_mut()) {
-            transition.aim = Aim::Dead(DeadMove { margin, may_pay: first.reward > least });
-        }
+        let aim = dead.map_or(Aim::Equal, |[margin, least]| {
+            Aim::Dead(DeadMove { margin, may_pay: first.reward > least })
+        });
+        (
+            SampledTransition { action: first.action.into(), reward, discount, weight: 1.0, aim },
+            next,
+        )
+    }
+
+    /// Adds that transition to `batch`, with its two observations.
+    #[inline]
+    pub(super) fn read(
+        &self,
+        shape: &MemoryShape,
+        index: u64,
+        n_steps: Option<usize>,
+        gamma: f32,
+        shaping: Shaping,
+        batch: &mut Minibatch,
+    ) {
+        let (transition, next) = self.transition(index, n_steps, gamma, shaping);
+        batch.transitions.push(transition);
+        self.stack(shape, index, &mut batch.obs, |_| None);
         self.read_next(shape, [index, next], batch);
+    }
+
+    #[inline]
+    pub(super) fn slot(&self, index: u64) -> Slot {
+        self.slots[self.place(index)]
     }
 
     pub(super) fn read_with_future(
@@ -207,8 +229,13 @@ impl Ring {
             Some(&decoded[slot * shape.bytes..][..shape.bytes])
         };
         self.stack(shape, next, &mut batch.next_obs, shared);
-        let mask = &self.masks[self.place(next) * self.mask_width..][..self.mask_width];
-        batch.next_obs.mask.extend(mask.iter().map(|&legal| legal != 0));
+        self.read_mask(next, &mut batch.next_obs);
+    }
+
+    #[inline]
+    pub(super) fn read_mask(&self, index: u64, out: &mut Observation) {
+        let mask = &self.masks[self.place(index) * self.mask_width..][..self.mask_width];
+        out.mask.extend(mask.iter().map(|&legal| legal != 0));
     }
 
     /// Adds the observation and the action at `index` to `batch`, with this reward and discount.
@@ -221,9 +248,8 @@ impl Ring {
         discount: f32,
         batch: &mut Minibatch,
     ) {
-        let action = self.slots[self.place(index)].action.into();
         batch.transitions.push(SampledTransition {
-            action,
+            action: self.slot(index).action.into(),
             reward,
             discount,
             weight: 1.0,
@@ -234,7 +260,7 @@ impl Ring {
 
     /// Adds the frames that end at `index`, repeating an episode's first where there are too few.
     #[inline]
-    fn stack<'a>(
+    pub(super) fn stack<'a>(
         &self,
         shape: &MemoryShape,
         index: u64,

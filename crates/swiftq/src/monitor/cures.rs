@@ -51,7 +51,7 @@ impl Cure {
                     && replay
                     && (s.head, s.loss) == (HeadKind::Scalar, Loss::Squared)
             }
-            Self::FrameStack => network && s.frame_stack == 1,
+            Self::FrameStack => network && s.frame_stack == 1 && !s.recurrent,
             Self::TargetNetwork => network && !is_slow && s.experience != Experience::Rollout,
             Self::LayerNorm => network && !s.layer_norm,
             Self::RandomActions => s.eval_epsilon == 0.0,

@@ -245,8 +245,13 @@ impl<'a> Round<'a> {
             self.actors.iter_mut().zip(&mut self.actions).filter(|(actor, _)| actor.age.is_some())
         {
             let random = actor.explore(self.epsilon, 1, self.policy.actions());
-            *action =
-                if random { actor.action } else { self.policy.predict(actor.history.stacked())? };
+            let mut best = [0];
+            if !random || self.policy.is_recurrent() {
+                let obs = actor.history.stacked();
+                self.policy.choose(obs, Some(&actor.recall), &mut best, &mut actor.state)?;
+            }
+            actor.action = if random { actor.action } else { best[0] };
+            *action = actor.action;
         }
         env.send(&self.actions)?;
         let step = self.scores.iter().map(|score| score.1 + 1).max().unwrap_or(1);
@@ -271,7 +276,7 @@ impl<'a> Round<'a> {
                     (*score, *length, self.counting[lane]) =
                         (*score + step.reward, *length + 1, !step.ended());
                 }
-                actor.history.push(result.next_obs.view());
+                actor.see(result.next_obs.view());
                 actor.age = actor.age.filter(|_| !step.ended());
             }
             if result.started {

@@ -73,6 +73,11 @@ pub enum Finding {
         /// The least and the greatest discounted return of an episode.
         seen: [f64; 2],
     },
+    /// Earlier observations predict rewards or values clearly better than the latest alone.
+    NeedsMemory {
+        /// The share of the larger errors in its values that they explain.
+        explained: f64,
+    },
     /// The run was resumed on an environment that could not be restored.
     EpisodesClosed {
         /// The step of the latest such resume.
@@ -145,6 +150,12 @@ impl fmt::Display for Finding {
                 f,
                 "Rewards ran from {low:.3} to {high:.3}, and beside such a penalty this network can hardly tell \
                  the gains apart."
+            ),
+            Self::NeedsMemory { explained } => write!(
+                f,
+                "The observation seems to leave something out, since earlier ones explain {:.0}% of the larger \
+                 errors in its values. Set `recurrent = true`, so that the agent remembers.",
+                100.0 * explained
             ),
             Self::EpisodesClosed { step } => write!(
                 f,

@@ -1,7 +1,7 @@
 //! Flat settings become types, so that a senseless combination is refused here and cannot be
 //! represented further in.
 
-use swiftq_nn::{Architecture, Conv, Graph, Training};
+use swiftq_nn::{Architecture, Conv, Graph, Recurrence, Training};
 
 use super::{self as options, Device, Precision, Settings, TargetNetwork, Unit, recipe};
 use crate::clock::{Cadence, Decay, Schedule};
@@ -19,6 +19,9 @@ pub(crate) struct Plan {
     pub(crate) lanes: usize,
     pub(crate) encoder: Encoder,
     pub(crate) model: Approximator,
+    /// What lets the network remember, and the most steps that it then replays together.
+    pub(crate) cell: Option<Recurrence>,
+    pub(crate) sequence_length: usize,
     pub(crate) head: Head,
     pub(crate) experience: Sampling,
     pub(crate) bootstrap: TargetRule,
@@ -100,13 +103,14 @@ impl Plan {
         };
         let encoder = Encoder::for_env(env, encoding, s.observation_mask)?;
         let (head, experience) = (head(s, env.action_space.actions()?)?, experience(s)?);
+        let cell = cell(s, &head)?;
         Ok(Self {
             seed: s.seed,
             lanes: s.n_envs,
             model: if table {
                 self::table(s, env, &head)?
             } else {
-                network(s, &encoder, &head, experience)?
+                network(s, &encoder, &head, experience, cell)?
             },
             bootstrap: bootstrap(s)?,
             schedule: schedule(s, experience)?,
@@ -129,6 +133,8 @@ impl Plan {
             normalize_values: s.normalize_values,
             policy_average: s.policy_average,
             feature_decay: s.feature_decay as f32,
+            sequence_length: s.sequence_length,
+            cell,
             encoder,
             head,
             experience,
@@ -202,6 +208,28 @@ fn head(s: &Settings, actions: usize) -> Result<Head> {
     Ok(head)
 }
 
+fn cell(s: &Settings, head: &Head) -> Result<Option<Recurrence>> {
+    if !s.recurrent {
+        return Ok(None);
+    }
+    let sizes = [("state_size", s.state_size), ("sequence_length", s.sequence_length)];
+    let least_buffer = 2 * memory::SPACING * s.n_envs;
+    if let Some((name, size)) = sizes.iter().find(|(_, size)| size % memory::SPACING != 0) {
+        refuse!("`{name}` must be a multiple of 16, such as {}", size.next_multiple_of(16));
+    } else if s.experience == options::Experience::Online {
+        refuse!(
+            "a `recurrent` agent learns from sequences; use `experience = replay` or `rollout`"
+        );
+    } else if s.net_arch.is_empty() {
+        refuse!("a `recurrent` agent needs a hidden layer to read its state; give `net_arch` one");
+    } else if s.experience == options::Experience::Replay && s.buffer_size < least_buffer {
+        refuse!(
+            "a `recurrent` agent replays sequences; raise `buffer_size` to at least {least_buffer}"
+        );
+    }
+    Ok(Some(Recurrence { width: s.state_size, cues: head.actions }))
+}
+
 fn experience(s: &Settings) -> Result<Sampling> {
     Ok(match s.experience {
         options::Experience::Online => Sampling::Online,
@@ -259,6 +287,7 @@ fn network(
     encoder: &Encoder,
     head: &Head,
     experience: Sampling,
+    recurrence: Option<Recurrence>,
 ) -> Result<Approximator> {
     let mut hidden = s.net_arch.clone();
     if let Some(last) = hidden.last_mut() {
@@ -280,6 +309,7 @@ fn network(
         embedding: encoder.embedding(),
         features: encoder.features(),
         hidden,
+        recurrence,
         outputs: head.groups(),
         layer_norm: s.layer_norm,
         noisy: s.noisy,
@@ -292,6 +322,12 @@ fn network(
         Sampling::Online => 1,
         Sampling::Replay { batch_size, .. } => batch_size,
         Sampling::Rollout { size, minibatches, .. } => size.div_ceil(minibatches),
+    };
+    // Each run of steps, which can be a single one, brings the rest of its sequence with it.
+    let rows = match (recurrence, experience) {
+        (None, _) => rows,
+        (_, Sampling::Replay { .. }) => 2 * rows + s.sequence_length,
+        _ => 2 * rows + s.sequence_length * (2 + rows / s.rollout_steps),
     };
     let cure = "use a smaller `net_arch`, batch or `n_envs`";
     let graph = architecture.graph();
@@ -416,7 +452,9 @@ fn memory(s: &Settings, encoder: &Encoder, experience: Sampling) -> memory::Memo
         Sampling::Online => 1,
         Sampling::Replay { .. } => s.buffer_size.div_ceil(s.n_envs),
         // A step can fill two slots, and a lane can get ahead of those that pause to reset.
-        Sampling::Rollout { .. } => 2 * s.rollout_steps + 8,
+        Sampling::Rollout { .. } => {
+            2 * s.rollout_steps + 8 + usize::from(s.recurrent) * s.sequence_length
+        }
     };
     memory::MemoryShape { lanes: s.n_envs, window, stack: s.frame_stack, values, bytes }
 }

@@ -54,6 +54,9 @@ pub(super) fn choose(
     if !situation.images.is_empty() {
         images(s, situation, steps);
     }
+    if asked.recurrent {
+        recurrent(s, situation);
+    }
     let no_target = options.has("target_network") && asked.target_network == TargetNetwork::None;
     s.double &= !no_target && asked.experience != Experience::Rollout;
     s.normalize_values &= asked.head != HeadKind::Categorical;
@@ -107,6 +110,16 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     }
     if situation.atari {
         (s.n_envs, s.terminal_on_life_loss) = (16, true);
+    }
+}
+
+fn recurrent(s: &mut Settings, situation: &Situation) {
+    s.net_arch = vec![if situation.images.is_empty() { 64 } else { s.net_arch[0] }, 64];
+    (s.frame_stack, s.batch_size, s.train_freq) = (1, 128, 16);
+    // Updates are fewer, so the target follows faster, and each may be a longer step.
+    s.tau = 0.1;
+    if situation.images.is_empty() || (situation.pixels && situation.image_side() < NATURE_SIDE) {
+        s.learning_rate = 2e-3;
     }
 }
 

@@ -74,6 +74,7 @@ pub(super) enum Scope {
     Grids,
     MaskKey,
     Goals,
+    Recurrent,
     Features,
     Scalar,
     ScalarReplay,
@@ -111,11 +112,14 @@ impl Scope {
             Self::LargeArrays => situation.large_arrays,
             Self::Grids => situation.grids,
             Self::MaskKey => situation.mask_key,
-            Self::Goals => situation.goals && s.experience == Experience::Replay,
+            Self::Goals => situation.goals && s.experience == Experience::Replay && !s.recurrent,
+            Self::Recurrent => s.recurrent,
             Self::Features => s.normalize_observations && s.experience == Experience::Replay,
             Self::Scalar => s.head == HeadKind::Scalar,
             Self::ScalarReplay => s.head == HeadKind::Scalar && s.experience == Experience::Replay,
-            Self::EvenReplay => Self::ScalarReplay.holds(s, situation) && !s.prioritized,
+            Self::EvenReplay => {
+                Self::ScalarReplay.holds(s, situation) && !s.prioritized && !s.recurrent
+            }
             Self::Distributional => s.head != HeadKind::Scalar,
             Self::Categorical => s.head == HeadKind::Categorical,
             Self::Adaptive => s.optimizer != Optimizer::Sgd,
@@ -139,13 +143,14 @@ impl Scope {
             Self::Grids => "a network that reads an array of numbers with two or three axes",
             Self::MaskKey => "an observation with the key `action_mask`",
             Self::Goals => {
-                "replay of an observation with the keys `achieved_goal` and `desired_goal`"
+                "replay of an observation with the keys `achieved_goal` and `desired_goal`, unless it is `recurrent`"
             }
+            Self::Recurrent => "`recurrent = true`",
             Self::Features => "a network with `normalize_observations` and `experience = replay`",
             Self::Scalar => "a network with `head = scalar`",
             Self::ScalarReplay => "a network with `head = scalar` and `experience = replay`",
             Self::EvenReplay => {
-                "a network with `head = scalar` and replay that is not `prioritized`"
+                "a network with `head = scalar` and replay that is neither `prioritized` nor `recurrent`"
             }
             Self::Distributional => "`head = categorical` or `head = quantile`",
             Self::Categorical => "`head = categorical`",
@@ -248,6 +253,12 @@ options! {
     image_layout: ImageLayout = ImageLayout::Auto, ANY, Network;
     /// How many of the latest observations the network sees.
     frame_stack: usize = 1, 1.0..=64.0, Network;
+    /// The agent remembers, in a state that it carries through each episode. Use its policy through `player()`.
+    recurrent: bool = false, ANY, Network;
+    /// The numbers in that state, which is a multiple of 16.
+    state_size: usize = 64, 16.0..=1024.0, Recurrent;
+    /// The most steps that are replayed together, and so the furthest back that an error reaches. It is a multiple of 16.
+    sequence_length: usize = 128, 16.0..=65536.0, Recurrent;
     /// The numbers learned for each value of a discrete observation that has over 256, or 0 for one-hots.
     embedding_size: usize = 0, 0.0..=4096.0, Network;
     /// Which grids have numbers that are read as codes, as well as for their size.
@@ -314,7 +325,7 @@ options! {
     experience: Experience = Experience::Replay, ANY, Always;
     /// The steps that replay holds, over all lanes.
     buffer_size: usize = 100_000, 1.0..=4e9, Replay;
-    /// The transitions in each update.
+    /// The transitions in each update. A recurrent agent takes whole sequences until it has this many.
     batch_size: usize = 32, 1.0..=65536.0, Replay;
     /// The steps of random play before the first update.
     learning_starts: u64 = 0, 0.0..=MOST_STEPS, Replay;

@@ -239,6 +239,7 @@ fn check(description: &Description) -> Result<Encoder> {
                         )
                     && architecture.embedding == encoder.embedding()
                     && architecture.features == encoder.features()
+                    && architecture.recurrence.is_none_or(|cell| cell.cues == head.actions)
                     && architecture.outputs == head.groups()
             }
         };

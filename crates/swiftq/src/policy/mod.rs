@@ -2,18 +2,19 @@
 
 mod file;
 mod onnx;
+mod player;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+pub use player::Player;
 use serde::{Deserialize, Serialize};
-use swiftq_nn::{Architecture, Network};
+use swiftq_nn::{Architecture, Network, Recurrence};
 
-use crate::actor::History;
 use crate::env::{AtariProtocol, EnvSpec, Obs};
 use crate::error::refuse;
 use crate::head::{self, Countdown, Head};
-use crate::input::{EncodedRows, Encoder, Scaling, check_mask};
+use crate::input::{EncodedRows, Encoder, Pasts, Recall, Scaling, check_mask};
 use crate::options::{GridCodes, ImageLayout, Pictures};
 use crate::target::best_action;
 use crate::{Error, Result, q};
@@ -25,7 +26,7 @@ const CHUNK: usize = 256;
 /// nothing once a thread has used it.
 ///
 /// It has no state: with a `frame_stack`, it takes that many frames end to end, oldest first.
-/// A [`Player`] keeps them for you.
+/// A [`Player`] keeps them for you. A [recurrent](Self::is_recurrent) policy can only be used through one.
 #[derive(Clone)]
 pub struct Policy(pub(crate) Arc<Frozen>);
 
@@ -88,19 +89,24 @@ pub struct Protocol {
 struct PolicyScratch {
     rows: EncodedRows,
     network: swiftq_nn::Scratch,
+    pasts: Pasts,
+    joined: Vec<f32>,
     outputs: Vec<f32>,
+    states: Vec<f32>,
     head: head::HeadScratch,
 }
 
 thread_local!(static SCRATCH: RefCell<PolicyScratch> = RefCell::default());
 thread_local!(static MASK: Cell<Vec<bool>> = Cell::default());
 
-/// One row of a batch: its newest frame, its float inputs, its rows of any embedding, and the head's values.
+/// One row of a batch: its newest frame, its float inputs, its rows of any embedding, the head's values
+/// and any state after it.
 struct Answer<'a> {
     frame: Obs<'a>,
     inputs: &'a [f32],
     codes: &'a [u32],
     values: &'a [f32],
+    state: &'a [f32],
 }
 
 impl Policy {
@@ -138,6 +144,16 @@ impl Policy {
         self.0.description.frame_stack
     }
 
+    /// Whether it remembers earlier observations, and so must be used through its [`player`](Self::player).
+    pub fn is_recurrent(&self) -> bool {
+        self.cell().is_some()
+    }
+
+    #[inline]
+    fn cell(&self) -> Option<Recurrence> {
+        self.0.description.architecture.as_ref()?.recurrence
+    }
+
     /// Whether it was trained with action masks, and so must be given one to choose an action.
     /// One whose observations have the key `action_mask` finds its own.
     pub fn needs_mask(&self) -> bool {
@@ -154,7 +170,19 @@ impl Policy {
 
     /// [`predict`](Self::predict) for as many observations, end to end, as `actions` has room for.
     pub fn predict_batch<'a>(&self, obs: impl Into<Obs<'a>>, actions: &mut [usize]) -> Result<()> {
-        let (obs, count) = (obs.into(), self.actions());
+        self.choose(obs.into(), None, actions, &mut Vec::new())
+    }
+
+    /// The same. With a `recall`, there is one observation, and any `state` after it is written too.
+    #[inline]
+    pub(crate) fn choose(
+        &self,
+        obs: Obs<'_>,
+        recall: Option<&Recall>,
+        actions: &mut [usize],
+        state: &mut Vec<f32>,
+    ) -> Result<()> {
+        let count = self.actions();
         if !obs.mask.is_empty() && obs.mask.len() != actions.len() * count {
             refuse!(
                 "the policy was given a mask of {} entries, for {} x {count} actions",
@@ -163,17 +191,23 @@ impl Policy {
             );
         }
         let mut found = MASK.take();
-        let result = self.for_each_row(obs, actions.len(), |row, Answer { frame, values, .. }| {
-            let mut mask = obs.mask.get(row * count..(row + 1) * count).unwrap_or(&[]);
-            if let Some(key) = &self.0.encoder.mask_key {
-                mask.clone_into(&mut found);
-                key.apply(frame, &mut found).map_err(was_given)?;
-                mask = &found;
-            }
-            check_mask(mask, count, self.needs_mask()).map_err(was_given)?;
-            actions[row] = best_action(values, mask).unwrap_or(0);
-            Ok(())
-        });
+        let result = self.for_each_row(
+            obs,
+            recall,
+            actions.len(),
+            |row, Answer { frame, values, state: after, .. }| {
+                let mut mask = obs.mask.get(row * count..(row + 1) * count).unwrap_or(&[]);
+                if let Some(key) = &self.0.encoder.mask_key {
+                    mask.clone_into(&mut found);
+                    key.apply(frame, &mut found).map_err(was_given)?;
+                    mask = &found;
+                }
+                check_mask(mask, count, self.needs_mask()).map_err(was_given)?;
+                actions[row] = best_action(values, mask).unwrap_or(0);
+                after.clone_into(state);
+                Ok(())
+            },
+        );
         MASK.set(found);
         result
     }
@@ -187,6 +221,17 @@ impl Policy {
 
     /// [`q_values`](Self::q_values) for observations end to end, written as `[row, action]`.
     pub fn q_values_batch<'a>(&self, obs: impl Into<Obs<'a>>, out: &mut [f32]) -> Result<()> {
+        self.value(obs.into(), None, out)
+    }
+
+    /// The same. With a `recall`, there is one observation.
+    #[inline]
+    pub(crate) fn value(
+        &self,
+        obs: Obs<'_>,
+        recall: Option<&Recall>,
+        out: &mut [f32],
+    ) -> Result<()> {
         let (count, Description { value_unit, value_level, countdown, .. }) =
             (self.actions(), &self.0.description);
         if !out.len().is_multiple_of(count) {
@@ -196,7 +241,8 @@ impl Policy {
             );
         }
         self.for_each_row(
-            obs.into(),
+            obs,
+            recall,
             out.len() / count,
             |row, Answer { inputs, codes, values, .. }| {
                 let level =
@@ -214,12 +260,19 @@ impl Policy {
     fn for_each_row(
         &self,
         obs: Obs<'_>,
+        recall: Option<&Recall>,
         rows: usize,
         mut visit: impl FnMut(usize, Answer<'_>) -> Result<()>,
     ) -> Result<()> {
         let Frozen { description: Description { head, .. }, encoder, scaling, parameters, network } =
             &*self.0;
-        let mut room = Vec::new();
+        let (cell, mut room) = (self.cell(), Vec::new());
+        if cell.is_some() && recall.is_none() {
+            refuse!(
+                "this policy is recurrent, so its choice depends on the episode so far; get a `player()`, \
+                 call its `predict` at each step, and its `reset` between episodes"
+            );
+        }
         let obs = encoder.with_remainders(obs, rows * encoder.stack, &mut room);
         encoder.check(obs, rows * encoder.stack).map_err(|fault| match encoder.stack {
             1 => was_given(fault),
@@ -237,11 +290,16 @@ impl Policy {
                     mask: &[],
                 };
                 let inputs = encoder.encode(raw, end - start, scaling.as_ref(), &mut scratch.rows);
-                scratch.outputs.clear();
                 if let Some(network) = network {
-                    scratch.outputs.resize(inputs.rows * head.width(), 0.0);
-                    network.predict(inputs, &mut scratch.network, &mut scratch.outputs);
+                    scratch.pasts.clear();
+                    recall.into_iter().for_each(|recall| scratch.pasts.begin(recall));
+                    let room = (&mut scratch.joined, &mut scratch.outputs, &mut scratch.states);
+                    scratch.pasts.run(cell, head.width(), inputs, room, |inputs, outputs| {
+                        network.predict(inputs, &mut scratch.network, outputs)
+                    });
                 } else {
+                    scratch.outputs.clear();
+                    scratch.states.clear();
                     scratch.outputs.extend(q::look_up(parameters, head.actions, inputs));
                 }
                 let all = head.read(&scratch.outputs, &mut scratch.head).values;
@@ -260,16 +318,14 @@ impl Policy {
                     let count = inputs.codes.len() / inputs.rows;
                     let codes = &inputs.codes[row * count..][..count];
                     let inputs = &inputs.floats[row * width..][..width];
-                    visit(start + row, Answer { frame, inputs, codes, values: answer })?;
+                    visit(
+                        start + row,
+                        Answer { frame, inputs, codes, values: answer, state: &scratch.states },
+                    )?;
                 }
             }
             Ok(())
         })
-    }
-
-    /// A player that takes one frame at a time.
-    pub fn player(&self) -> Player {
-        Player { policy: self.clone(), history: History::default(), playing: false }
     }
 
     /// Refuses an environment whose spaces are not those that it was trained on.
@@ -286,48 +342,4 @@ impl std::fmt::Debug for Policy {
 
 fn was_given(fault: String) -> Error {
     Error::Input(format!("the policy was given {fault}"))
-}
-
-/// A [`Policy`] with the recent frames of one episode.
-#[derive(Clone, Debug)]
-pub struct Player {
-    policy: Policy,
-    history: History,
-    playing: bool,
-}
-
-impl Player {
-    /// Forgets the frames. Call it between episodes.
-    pub fn reset(&mut self) {
-        self.playing = false;
-    }
-
-    /// Takes in the next frame, and gives the best legal action.
-    pub fn predict<'a>(&mut self, frame: impl Into<Obs<'a>>) -> Result<usize> {
-        let (policy, mut room) = (&self.policy, Vec::new());
-        let frame = policy.0.encoder.with_remainders(frame.into(), 1, &mut room);
-        let checked = policy.0.encoder.check(frame, 1);
-        checked
-            .and_then(|()| check_mask(frame.mask, policy.actions(), policy.needs_mask()))
-            .map_err(was_given)?;
-        if std::mem::replace(&mut self.playing, true) {
-            self.history.push(frame);
-        } else {
-            self.history.start(frame, policy.frame_stack());
-        }
-        policy.predict(self.history.stacked())
-    }
-
-    /// The value of each action after the latest frame.
-    pub fn q_values(&self) -> Result<Vec<f32>> {
-        if !self.playing {
-            refuse!("the player has seen no frame yet; call `predict` first");
-        }
-        self.policy.q_values(self.history.stacked())
-    }
-
-    /// The policy that it plays.
-    pub fn policy(&self) -> &Policy {
-        &self.policy
-    }
 }

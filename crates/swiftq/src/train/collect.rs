@@ -17,6 +17,7 @@ impl Trainer {
         let (epsilon, plan, state) = (self.epsilon(), &self.plan, &mut self.state);
         self.asking.clear();
         self.seen.clear();
+        self.pasts.clear();
         for (lane, actor) in
             state.actors.iter_mut().enumerate().filter(|(_, actor)| actor.age.is_some())
         {
@@ -26,15 +27,19 @@ impl Trainer {
             }
             let greedy = !actor.explored;
             // An episode's first value is logged, to set beside the return that follows.
-            if greedy || actor.age == Some(0) {
+            if greedy || actor.age == Some(0) || plan.cell.is_some() {
                 self.asking.push((lane, greedy));
                 self.seen.append(Obs { mask: &[], ..actor.history.stacked() });
+            }
+            if plan.cell.is_some() {
+                self.pasts.begin(&actor.recall);
             }
         }
         if !self.asking.is_empty() {
             let (unit, level) = (self.q.scales.unit(), self.q.scales.level(plan, 1.0));
-            let values =
-                self.q.values(plan, self.seen.view(), self.asking.len(), state.clock.steps)?;
+            let seen = (self.seen.view(), &self.pasts);
+            let (values, mut states) =
+                self.q.values(plan, seen, self.asking.len(), state.clock.steps)?;
             for (&(lane, greedy), values) in
                 self.asking.iter().zip(values.chunks_exact(plan.head.actions))
             {
@@ -47,6 +52,9 @@ impl Trainer {
                     ));
                 }
                 let actor = &mut state.actors[lane];
+                if let Some(cell) = plan.cell {
+                    states.split_off(..cell.width).unwrap_or_default().clone_into(&mut actor.state);
+                }
                 if greedy {
                     actor.exploit(values);
                 }
@@ -119,7 +127,8 @@ impl Trainer {
             let (action, is_first) = (actor.action, actor.age == Some(0));
             state.idling.watch(lane, Attempt { action, reward, changed_nothing, is_first })
         };
-        if plan.chooses_gamma {
+        // That test looks one step ahead, and what needs memory may act after any delay.
+        if plan.chooses_gamma && plan.cell.is_none() {
             state.horizon.independence.watch(lane, actor, obs, (step, next_obs));
         }
         let new = NewStep {
@@ -145,6 +154,9 @@ impl Trainer {
             state.unused.push_back(position);
         }
         let (length, explored) = (actor.age.unwrap_or(0) + 1, actor.explored);
+        if plan.cell.is_some() {
+            state.bookmarks.push(&state.memory, position, length - 1, &actor.recall);
+        }
         let mut longer = None;
         if plan.best_episode_rows > 0 {
             state.best_episode.watch(position, length, obs, (actor.action, reward, step.ended()));
@@ -162,7 +174,7 @@ impl Trainer {
         self.q.watch_observation(plan, seen, state.clock.steps, length);
         actor.age = actor.age.filter(|_| !step.ended()).map(|age| age + 1);
         if actor.age.is_some() {
-            actor.history.push(next_obs);
+            actor.see(next_obs);
         }
         state.clock.steps += 1;
         state.clock.episodes += u64::from(step.ended());

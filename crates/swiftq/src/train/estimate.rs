@@ -7,7 +7,7 @@ use super::rewards::Rewards;
 use super::sparsity::Sparsity;
 use crate::env::Obs;
 use crate::head::{self, Countdown, Errors, Head, Objective};
-use crate::input::{EncodedRows, Scaling, Survey};
+use crate::input::{EncodedRows, Pasts, Scaling, Survey};
 use crate::options::plan::Plan;
 use crate::{Result, q};
 
@@ -17,6 +17,9 @@ pub(crate) struct Estimator {
     pub(crate) objective: Objective,
     /// The encoded observations and next observations of the latest pass.
     pub(super) rows: [EncodedRows; 2],
+    /// For a recurrent network: those rows with their pasts, and the states that came of them.
+    pub(super) joined: Vec<f32>,
+    states: Vec<f32>,
     outputs: Vec<f32>,
     scratch: head::HeadScratch,
 }
@@ -81,30 +84,35 @@ impl Scales {
 impl Estimator {
     pub(super) fn new(plan: &Plan) -> Result<Self> {
         let survey = Survey::new(&plan.encoder).filter(|_| plan.normalize_observations);
-        let (objective, rows, outputs, scratch) = Default::default();
+        let (objective, rows, joined, states, outputs, scratch) = Default::default();
         Ok(Self {
             function: q::build(plan)?,
             scales: Scales { survey, ..Scales::default() },
             objective,
             rows,
+            joined,
+            states,
             outputs,
             scratch,
         })
     }
 
     /// `[row, action]` values of stacked observations at this step, in the network's units.
+    /// A recurrent network also reads their pasts, and gives its state after each.
     #[inline]
     pub(super) fn values(
         &mut self,
         plan: &Plan,
-        raw: Obs<'_>,
+        (raw, pasts): (Obs<'_>, &Pasts),
         rows: usize,
         step: u64,
-    ) -> Result<&[f32]> {
+    ) -> Result<(&[f32], &[f32])> {
         let inputs = plan.encoder.encode(raw, rows, self.scales.scaling(), &mut self.rows[0]);
-        self.outputs.resize(rows * plan.head.width(), 0.0);
-        self.function.predict(inputs, step, &mut self.outputs)?;
-        Ok(self.scales.head(plan).read(&self.outputs, &mut self.scratch).values)
+        let room = (&mut self.joined, &mut self.outputs, &mut self.states);
+        pasts.run(plan.cell, plan.head.width(), inputs, room, |inputs, outputs| {
+            self.function.predict(inputs, step, outputs)
+        })?;
+        Ok((self.scales.head(plan).read(&self.outputs, &mut self.scratch).values, &self.states))
     }
 
     /// The scaled inputs of the latest fit and what it showed, beside the scales that may take them in.

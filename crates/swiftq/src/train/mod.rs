@@ -16,6 +16,7 @@ mod census;
 mod collect;
 mod deadline;
 mod estimate;
+mod hidden_state;
 mod hindsight;
 mod horizon;
 mod idling;
@@ -25,6 +26,7 @@ mod rewards;
 mod rollout;
 mod sample;
 mod scout;
+mod sequences;
 mod sparsity;
 pub(crate) mod stored;
 mod tally;
@@ -39,7 +41,8 @@ pub(crate) use tally::Tally;
 use crate::actor::Actor;
 use crate::clock::{Clock, Due};
 use crate::env::{LaneStep, Lanes, Observation};
-use crate::memory::{Guard, Memory, Minibatch, Position, Priorities};
+use crate::input::Pasts;
+use crate::memory::{Bookmarks, Guard, Memory, Minibatch, Position, Priorities};
 use crate::options::plan::{Plan, Sampling};
 use crate::random::Stream;
 use crate::{Result, Rng};
@@ -50,11 +53,13 @@ pub(crate) struct Trainer {
     pub(crate) state: LoopState,
     pub(crate) guard: Guard,
     actions: Vec<usize>,
-    /// The lanes that need values in order to act, whether they are greedy, and what they see.
+    /// The lanes that need values in order to act, whether they are greedy, and what they see and recall.
     asking: Vec<(usize, bool)>,
     seen: Observation,
+    pasts: Pasts,
     positions: Vec<Position>,
     batch: Minibatch,
+    picked: sequences::Picked,
 }
 
 /// All that changes during a run, but for the Q-function.
@@ -66,6 +71,7 @@ pub(crate) struct LoopState {
     /// Whether the environment has masks, known from its first observation.
     pub(crate) masked: Option<bool>,
     priorities: Option<Priorities>,
+    bookmarks: Bookmarks,
     sampler: Rng,
     /// Transitions that an online or rollout agent has yet to learn from.
     unused: VecDeque<Position>,
@@ -93,6 +99,7 @@ impl Trainer {
             tally: Tally::new(plan.lanes),
             masked: None,
             priorities: prioritized.then(Priorities::default),
+            bookmarks: Bookmarks::default(),
             sampler: Stream::Sampler.rng(plan.seed),
             unused: VecDeque::new(),
             rollout: rollout::Rollout::default(),
@@ -104,9 +111,10 @@ impl Trainer {
             horizon: horizon::Horizon::default(),
             hindsight: hindsight::Hindsight::default(),
         };
-        let (actions, asking, seen, positions, batch) = Default::default();
-        let (q, guard) = (Estimator::new(&plan)?, Guard::new(plan.parameters(), prioritized));
-        Ok(Self { q, plan, state, guard, actions, asking, seen, positions, batch })
+        let (actions, asking, seen, pasts, positions, batch, picked) = Default::default();
+        let (q, guard) =
+            (Estimator::new(&plan)?, Guard::new(plan.parameters(), prioritized, plan.cell));
+        Ok(Self { q, plan, state, guard, actions, asking, seen, pasts, positions, batch, picked })
     }
 
     /// The transitions stored so far, over all lanes.

@@ -23,14 +23,22 @@ impl Rollout {
         self.taken.is_multiple_of(updates)
     }
 
-    /// The next of `minibatches` parts. Each epoch shuffles the rollout anew.
+    /// The next of `minibatches` parts. Each epoch shuffles the rollout anew: step by step, or
+    /// else in `runs` of steps that follow one another.
     pub(super) fn next_minibatch(
         &mut self,
         minibatches: usize,
+        runs: bool,
         rng: &mut Rng,
     ) -> &[(Position, f32)] {
         let (index, count) = (self.taken % minibatches, self.frozen.len());
-        if index == 0 {
+        if index == 0 && runs {
+            self.frozen.sort_by_key(|(at, _)| (at.lane, at.index));
+            let follows = |a: &Position, b: &Position| (a.lane, a.index + 1) == (b.lane, b.index);
+            let mut runs: Vec<_> = self.frozen.chunk_by(|a, b| follows(&a.0, &b.0)).collect();
+            runs.shuffle(rng);
+            self.frozen = runs.concat();
+        } else if index == 0 {
             self.frozen.shuffle(rng);
         }
         self.taken += 1;
@@ -38,7 +46,8 @@ impl Rollout {
     }
 
     pub(super) fn is_sound(&self, lanes: usize) -> bool {
-        self.taken < usize::MAX / 2 && self.frozen.iter().all(|(position, _)| position.lane < lanes)
+        self.taken < usize::MAX / 2
+            && self.frozen.iter().all(|(at, _)| at.lane < lanes && at.index < 1 << 60)
     }
 }
 
@@ -46,29 +55,39 @@ impl Trainer {
     /// Works out the λ-return of the oldest `size` unused transitions, from the newest backwards.
     pub(super) fn freeze_returns(&mut self, size: usize, lambda: f32) -> Result<()> {
         let (plan, state, batch) = (&self.plan, &mut self.state, &mut self.batch);
-        let newest_first = state.unused.drain(..size.min(state.unused.len())).rev();
-        let positions: Vec<_> =
-            newest_first.filter(|&position| state.memory.holds(position)).collect();
+        let mut positions: Vec<_> = state.unused.drain(..size.min(state.unused.len())).collect();
+        positions.retain(|&at| {
+            state.memory.holds(at) && (plan.cell.is_none() || state.bookmarks.covers(at))
+        });
+        if plan.cell.is_some() {
+            positions.sort_by_key(|position| position.lane);
+        }
         let (actions, unit) = (plan.head.actions, self.q.scales.unit());
+        let shaping = self.q.scales.rewards.shaping(plan.gamma);
         // Each lane's latest result. A truncation leaves a gap in the indices, which ends the chain.
         let mut later: Vec<Option<(u64, f32)>> = vec![None; plan.lanes];
         state.rollout = Rollout::default();
-        for positions in positions.chunks(CHUNK) {
-            state.memory.read(
-                positions,
-                1,
-                plan.gamma,
-                self.q.scales.rewards.shaping(plan.gamma),
-                batch,
-            );
-            let values =
-                self.q.values(plan, batch.next_obs.view(), positions.len(), state.clock.steps)?;
-            for (row, (&position, transition)) in
-                positions.iter().zip(&batch.transitions).enumerate()
+        for positions in positions.rchunks(CHUNK) {
+            let (next, rows) = if plan.cell.is_some() {
+                let (length, returns) = (plan.sequence_length, (1, plan.gamma, shaping));
+                state.bookmarks.read_runs(&state.memory, positions, length, returns, batch);
+                (&batch.obs, batch.threads.pasts.len())
+            } else {
+                state.memory.read(positions, 1, plan.gamma, shaping, batch);
+                (&batch.next_obs, positions.len())
+            };
+            let (values, _) = self.q.values(
+                plan,
+                (next.view(), &batch.threads.pasts),
+                rows,
+                state.clock.steps,
+            )?;
+            for (i, (&position, transition)) in
+                positions.iter().zip(&batch.transitions).enumerate().rev()
             {
-                let span = row * actions..(row + 1) * actions;
-                let (values, mask) =
-                    (&values[span.clone()], batch.next_obs.mask.get(span).unwrap_or(&[]));
+                let row = batch.threads.rows.get(i).map_or(i, |rows| rows[1]);
+                let values = &values[row * actions..][..actions];
+                let mask = batch.next_obs.mask.get(i * actions..(i + 1) * actions).unwrap_or(&[]);
                 let (reward, discount) = (transition.reward, transition.discount);
                 let one_step = target::td_target(reward, discount * unit, values, values, mask);
                 let next = later[position.lane].filter(|&(index, _)| index == position.index + 1);

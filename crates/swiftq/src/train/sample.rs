@@ -14,7 +14,11 @@ impl Trainer {
         match self.plan.experience {
             Sampling::Online => self.sample_newest(),
             Sampling::Replay { batch_size, n_steps, .. } => {
-                self.sample_replay(batch_size, n_steps, env)?
+                match self.plan.cell {
+                    None => self.sample_replay(batch_size, n_steps, env)?,
+                    Some(_) => self.sample_sequences(batch_size, n_steps),
+                }
+                self.weigh();
             }
             Sampling::Rollout { size, epochs, minibatches, lambda } => {
                 if self.state.rollout.is_spent(epochs * minibatches) {
@@ -36,15 +40,26 @@ impl Trainer {
     /// Fills the batch from this many of the positions.
     #[inline]
     fn read(&mut self, count: usize, n_steps: usize) {
-        let Self { plan, q, state, positions, batch, .. } = self;
-        let shaping = Shaping {
+        let (shaping, Self { plan, state, positions, batch, .. }) = (self.shaping(), &mut *self);
+        state.memory.read(&positions[..count], n_steps, plan.gamma, shaping, batch);
+        self.excuse_live_moves();
+    }
+
+    /// How rewards are read, with dead moves marked.
+    #[inline]
+    pub(super) fn shaping(&self) -> Shaping {
+        let Self { plan, q, state, .. } = self;
+        Shaping {
             dead_moves: (plan.gamma < 1.0).then_some([plan.idle_margin, state.idling.least_reward]),
             ..q.scales.rewards.shaping(plan.gamma)
-        };
-        state.memory.read(&positions[..count], n_steps, plan.gamma, shaping, batch);
-        // A move was marked on storing, and its action may have shown signs of life since.
-        for transition in batch.transitions.iter_mut().filter(|row| row.aim != Aim::Equal) {
-            if !state.idling.is_sure(transition.action) {
+        }
+    }
+
+    /// A move was marked as dead on storing, and its action may have shown signs of life since.
+    #[inline]
+    pub(super) fn excuse_live_moves(&mut self) {
+        for transition in self.batch.transitions.iter_mut().filter(|row| row.aim != Aim::Equal) {
+            if !self.state.idling.is_sure(transition.action) {
                 transition.aim = Aim::Equal;
             }
         }
@@ -97,6 +112,12 @@ impl Trainer {
             _ if all > 0 && state.priorities.is_none() => self.read_with_best_episode(n_steps),
             _ => self.read(all, n_steps),
         }
+        Ok(())
+    }
+
+    /// Has each transition count for less if priorities made it more likely.
+    #[inline]
+    fn weigh(&mut self) {
         let Self { plan, q, state, batch, .. } = self;
         if let Some(priorities) = &state.priorities {
             let beta =
@@ -104,17 +125,25 @@ impl Trainer {
             let rows = batch.transitions.iter_mut().zip(priorities.weights(beta as f32));
             rows.for_each(|(transition, weight)| transition.weight = weight);
         }
-        Ok(())
     }
 
     fn sample_rollout(&mut self, minibatches: usize) {
-        let Self { state, positions, batch, .. } = self;
+        let Self { plan, state, positions, batch, .. } = self;
+        let part =
+            state.rollout.next_minibatch(minibatches, plan.cell.is_some(), &mut state.sampler);
+        let held = part.iter().filter(|(position, _)| {
+            state.memory.holds(*position)
+                && (plan.cell.is_none() || state.bookmarks.covers(*position))
+        });
+        positions.extend(held.clone().map(|(position, _)| position));
         batch.clear();
-        for &(position, frozen) in state.rollout.next_minibatch(minibatches, &mut state.sampler) {
-            if state.memory.holds(position) {
-                positions.push(position);
-                state.memory.read_with_return(position, frozen, batch);
-            }
+        if plan.cell.is_none() {
+            return held.for_each(|&(at, frozen)| state.memory.read_with_return(at, frozen, batch));
+        }
+        let returns = (1, plan.gamma, self.q.scales.rewards.shaping(plan.gamma));
+        state.bookmarks.read_runs(&state.memory, positions, plan.sequence_length, returns, batch);
+        for (transition, &(_, frozen)) in batch.transitions.iter_mut().zip(held) {
+            (transition.reward, transition.discount) = (frozen, 0.0);
         }
     }
 }

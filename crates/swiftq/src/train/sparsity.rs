@@ -71,13 +71,14 @@ impl Trainer {
         }
         let (sparsity, row) = (&mut scales.sparsity, self.plan.encoder.row.0);
         sparsity.evidence.resize(row, Default::default());
-        for (index, floats) in rows.chunks_exact(row).enumerate().take(errors.surprises.len()) {
+        for index in 0..errors.surprises.len() {
             let is_new = self.state.memory.is_new(self.positions[index]);
             let [sum, count] = &mut sparsity.errors[usize::from(is_new)];
             (*sum, *count) = (*sum + errors.surprises[index], *count + 1.0);
             if is_new {
                 let action = self.batch.transitions[index].action;
-                sparsity.add_evidence(floats, action, errors.aims[index]);
+                let at = self.batch.threads.rows.get(index).map_or(index, |rows| rows[0]);
+                sparsity.add_evidence(&rows[at * row..][..row], action, errors.aims[index]);
             }
         }
         if !self.state.clock.updates.is_multiple_of(INTERVAL) {

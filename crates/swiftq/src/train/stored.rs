@@ -18,7 +18,9 @@ use crate::Rng;
 use crate::actor::{Actor, History};
 use crate::clock::Clock;
 use crate::env::Observation;
-use crate::memory::{StoredMemory, StoredPosition, StoredPriorities};
+use crate::file_io::raw;
+use crate::input::{Recall, is_state};
+use crate::memory::{Bookmarks, StoredMemory, StoredPosition, StoredPriorities};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredLoop<'a> {
@@ -46,6 +48,8 @@ pub(crate) struct StoredLoop<'a> {
     horizon: Horizon,
     #[serde(default)]
     hindsight: Hindsight,
+    #[serde(default)]
+    bookmarks: Cow<'a, Bookmarks>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +77,10 @@ struct StoredActor {
     #[serde(default)]
     expedition: bool,
     rng: Rng,
+    #[serde(default)]
+    recall: Recall,
+    #[serde(default, with = "raw")]
+    state: Vec<f32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,16 +91,49 @@ struct StoredRollout {
 
 impl From<Actor> for StoredActor {
     fn from(
-        Actor { history, age, action, explored, repeats, kept, expedition, rng }: Actor,
+        Actor { history, age, action, explored, repeats, kept, expedition, rng, recall, state }: Actor,
     ) -> Self {
-        Self { history: history.0, age, action, explored, repeats, kept, expedition, rng }
+        Self {
+            history: history.0,
+            age,
+            action,
+            explored,
+            repeats,
+            kept,
+            expedition,
+            rng,
+            recall,
+            state,
+        }
     }
 }
 
 impl From<StoredActor> for Actor {
     fn from(stored: StoredActor) -> Self {
-        let StoredActor { history, age, action, explored, repeats, kept, expedition, rng } = stored;
-        Self { history: History(history), age, action, explored, repeats, kept, expedition, rng }
+        let StoredActor {
+            history,
+            age,
+            action,
+            explored,
+            repeats,
+            kept,
+            expedition,
+            rng,
+            recall,
+            state,
+        } = stored;
+        Self {
+            history: History(history),
+            age,
+            action,
+            explored,
+            repeats,
+            kept,
+            expedition,
+            rng,
+            recall,
+            state,
+        }
     }
 }
 
@@ -117,6 +158,7 @@ impl Trainer {
             best_episode: state.best_episode.clone(),
             horizon: state.horizon.clone(),
             hindsight: state.hindsight.clone(),
+            bookmarks: Cow::Borrowed(&state.bookmarks),
         }
     }
 
@@ -146,6 +188,7 @@ impl Trainer {
             best_episode: stored.best_episode,
             horizon: stored.horizon,
             hindsight: stored.hindsight,
+            bookmarks: stored.bookmarks.into_owned(),
         };
         self.could_reach(&state, &scales).then(|| (self.state, self.q.scales) = (state, scales))
     }
@@ -158,6 +201,9 @@ impl Trainer {
             let has_obs = encoder.check(obs, encoder.stack).is_ok()
                 && collect::check_mask(obs.mask, actions, masked).is_ok();
             actor.action < actions
+                && actor.recall.is_sound(plan.cell)
+                && (actor.state.is_empty()
+                    || plan.cell.is_some_and(|cell| is_state(&actor.state, cell)))
                 && actor.age.is_none_or(|age| {
                     has_obs && age < 1 << 60 && (age == 0 || state.memory.awaits_step(lane))
                 })
@@ -166,6 +212,11 @@ impl Trainer {
             && state.memory.frames().all(|frame| encoder.check(frame.view(), 1).is_ok())
             && state.actors.len() == plan.lanes
             && state.actors.iter().enumerate().all(actor_is_sound)
+            && state.bookmarks.is_sound(
+                &state.memory,
+                plan.cell,
+                state.actors.iter().map(|actor| actor.age),
+            )
             && state.tally.lanes() == plan.lanes
             && scales.is_sound(&self.q.scales, plan, state.clock.steps)
             && (plan.hindsight.is_none() || state.memory.keeps_endings())

@@ -31,7 +31,11 @@ impl Trainer {
         }
 
         let rate = self.state.clock.learning_rate(&self.plan.schedule) as f32;
-        let norm = self.fit(rate)?.ok_or_else(|| self.overflow())?;
+        let norm = match self.plan.cell {
+            None => self.fit(rate)?,
+            Some(cell) => self.fit_sequences(cell, rate)?,
+        };
+        let norm = norm.ok_or_else(|| self.overflow())?;
 
         let level = self.q.scales.level(&self.plan, 0.5);
         self.state.tally.count_update(&self.q.objective.errors, [unit, level], norm);

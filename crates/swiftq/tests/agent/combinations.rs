@@ -78,7 +78,10 @@ pub fn random_agent(env: &Scripted, rng: &mut Rng) -> Option<(Agent, Options)> {
     };
     let count = rng.random_range(0..5);
     let extras: Vec<_> = EXTRAS.sample(rng, count).copied().collect();
-    let options = options(&format!("preset={preset} steps=120 {small} {}", extras.join(" ")));
+    let memory =
+        if rng.random_ratio(1, 3) { "recurrent=true state_size=16 sequence_length=32" } else { "" };
+    let options =
+        options(&format!("preset={preset} steps=120 {small} {memory} {}", extras.join(" ")));
     match Agent::new(env.clone(), &options) {
         Ok(agent) => Some((agent, options)),
         Err(Error::Input(reason)) if reason.contains('`') => None,

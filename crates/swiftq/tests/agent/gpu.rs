@@ -37,6 +37,20 @@ fn an_agent_learns_the_best_policy() {
 }
 
 #[test]
+fn a_recurrent_agent_gets_the_values_that_it_does_on_the_cpu() {
+    if has_adapter() {
+        let words = "recurrent=true state_size=16 net_arch=8 batch_size=20 exploration_final_eps=1 steps=200";
+        let [cpu, gpu] = ["cpu", "gpu"].map(|device| {
+            let agent = trained("cartpole", &format!("{words} device={device}"), 200);
+            let mut player = agent.policy().unwrap().player();
+            (0..5).for_each(|_| assert!(player.predict(&[0.1; 4]).is_ok()));
+            player.q_values().unwrap()
+        });
+        assert!(cpu.iter().zip(&gpu).all(|(a, b)| (a - b).abs() < 1e-2), "{cpu:?}, {gpu:?}");
+    }
+}
+
+#[test]
 fn every_network_preset_gives_the_values_that_it_does_on_the_cpu() {
     for preset in
         PRESETS.iter().filter(|preset| !preset.name.starts_with("tabular") && has_adapter())

@@ -15,5 +15,6 @@ mod invariance;
 mod learning;
 mod pitfalls;
 mod reading;
+mod recurrent;
 mod scripted;
 mod sparse;

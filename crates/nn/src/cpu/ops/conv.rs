@@ -187,7 +187,7 @@ impl Convolution {
             matrix(patches, &mut buffers.out_gradient, widths.out_gradient),
         ];
         let mut sums = MatrixMut::packed(&mut buffers.sum_gradient, BLOCK, widths.sum_gradient);
-        let Room { buffers: [block, gradients, transposed], pairs } = room;
+        let Room { buffers: [block, gradients, transposed], pairs, .. } = room;
         // Room for a whole block either way round, so that a busier picture allocates nothing.
         let widest = stage.inputs.max(stage.outputs);
         for buffer in pairs.iter_mut().filter(|_| stage.bf16.is_some()) {

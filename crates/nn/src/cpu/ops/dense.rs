@@ -84,7 +84,7 @@ impl Dense {
             tape.columns([input, wanted, normal, scale, out, out_gradient, sum_gradient]);
         let mut own = Activations::from_array(own);
         stage.activation_backward(level, weights.exact, &mut own);
-        let (sums, Room { buffers: [buffer, ..], pairs }) = (own.view().sums(), room);
+        let (sums, Room { buffers: [buffer, ..], pairs, .. }) = (own.view().sums(), room);
         // Only a batch of a block or more transposes the weights of a long layer.
         let step = if batch < BLOCK { wanted.width.max(1) } else { PANEL };
         for first in (0..wanted.width).step_by(step) {

@@ -4,6 +4,7 @@
 //! hold every such value and its gradient. Threads divide it by rows. Convolutions keep their
 //! values apart from it, with a row for each distinct patch.
 
+pub mod cell;
 pub mod conv;
 pub mod copy;
 pub mod dense;
@@ -11,6 +12,8 @@ pub mod embed;
 pub mod items;
 pub mod noisy;
 pub mod patches;
+
+use std::ops::Range;
 
 use super::kernels::matrix::{Line, Pairs, Span};
 
@@ -20,6 +23,8 @@ pub struct Room {
     /// For patches, their gradients, and transposed weights.
     pub buffers: [Vec<Line>; 3],
     pub pairs: Pairs,
+    /// The rows of each sequence.
+    pub sequences: Vec<Range<usize>>,
 }
 
 /// A flat value's columns on the tape.

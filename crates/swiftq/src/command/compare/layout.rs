@@ -132,7 +132,7 @@ fn resolve(variant: &Variant, env: &Arc<dyn EnvSource>, seeds: u64) -> Result<(S
         refuse!("the last seed would be too large; lower `seed`");
     }
     let plan = Plan::new(&settings, env.spec())?;
-    Guard::new(plan.parameters(), settings.prioritized)
+    Guard::new(plan.parameters(), settings.prioritized, plan.cell)
         .check_size(&Memory::new(plan.memory), settings.steps)?;
     let replay = plan.memory.bytes_after(settings.steps, COMPRESSED_SHARE);
     // Weights, target, gradient, optimizer, policies, and their copies in a checkpoint.

@@ -10,6 +10,7 @@ use std::path::Path;
 
 use graph::{BOOL, DOUBLE, FLOAT, INT8, INT64, OnnxGraph, UINT8, int, ints};
 use network::OnnxLowering;
+use swiftq_nn::{Architecture, Recurrence};
 
 use super::{Frozen, Policy};
 use crate::env::{Digit, Element, Space};
@@ -28,6 +29,9 @@ impl Policy {
     /// `action_mask` if the policy [needs a mask](Self::needs_mask). Its outputs are `q_values` and `action`, the
     /// latter in the action space's own numbers. Each has a free batch axis first, and the
     /// observations then have an axis of frames if `frame_stack` is over 1.
+    ///
+    /// A [recurrent](Self::is_recurrent) policy also takes `state`, which is zeros at the start of an
+    /// episode, and gives `next_state` for the next step.
     pub fn export_onnx(&self, path: impl AsRef<Path>) -> Result<()> {
         if self.0.parameters.len() > MAX_PARAMETERS {
             refuse!(
@@ -37,11 +41,14 @@ impl Policy {
         let mut export = Export { policy: &self.0, graph: OnnxGraph::default() };
         let leaves = export.leaves()?;
         let (inputs, values) = match &self.0.description.architecture {
-            Some(architecture) => export.network(&architecture.graph(), &leaves),
+            Some(architecture) => export.network(architecture, &leaves),
             None => export.table(&leaves),
         };
         export.q_values(&inputs, &values);
-        export.action(&leaves, &values);
+        let index = export.action(&leaves, &values);
+        if let Some((cell, state)) = self.cell().zip(inputs.state) {
+            export.next_state(cell, state, &index);
+        }
         let units = if self.protocol().clipped_rewards {
             "rewards clipped to ±1"
         } else {
@@ -60,6 +67,8 @@ struct Encoded {
     floats: Vec<(usize, String)>,
     /// Each run of rows of the embedding.
     codes: Vec<String>,
+    /// The state that a recurrent network reaches by them.
+    state: Option<String>,
 }
 
 struct Export<'a> {
@@ -123,7 +132,7 @@ impl Export<'_> {
         let state = g.op_with("Cast", &[&state], [int("to", INT64.into())]);
         let table = g.floats(&[states, description.head.actions], &self.policy.parameters);
         let values = g.op("Gather", &[&table, &state]);
-        (Encoded { floats: vec![(0, state)], codes: Vec::new() }, values)
+        (Encoded { floats: vec![(0, state)], codes: Vec::new(), state: None }, values)
     }
 
     /// One part's share of a network's row of input.
@@ -187,7 +196,7 @@ impl Export<'_> {
     }
 
     /// Gives the network's inputs, and the values.
-    fn network(&mut self, graph: &swiftq_nn::Graph, leaves: &[String]) -> (Encoded, String) {
+    fn network(&mut self, architecture: &Architecture, leaves: &[String]) -> (Encoded, String) {
         let (mut floats, mut bytes, mut codes) = (Vec::new(), Vec::new(), Vec::new());
         for part in &self.policy.encoder.parts {
             let run = self.encode(part, &leaves[part.leaf]);
@@ -198,9 +207,20 @@ impl Export<'_> {
             }
         }
         floats.sort();
+        let mut all = floats.clone();
+        if let Some(Recurrence { width, cues }) = architecture.recurrence {
+            let (state, end) =
+                (self.graph.input("state", FLOAT, &[width + cues]), self.policy.encoder.row.0);
+            // Each row begins its own sequence, so nothing reads its link.
+            let runs = [(0, width..width + cues), (cues, 0..width), (cues + width, 0..1)];
+            all.extend(
+                runs.map(|(start, columns)| (end + start, self.graph.columns(&state, columns))),
+            );
+        }
         let lowering = OnnxLowering { onnx: &mut self.graph, parameters: &self.policy.parameters };
-        let groups = lowering.lower(graph, &floats, &bytes, &codes);
-        (Encoded { floats, codes }, self.head(&groups))
+        let mut groups = lowering.lower(&architecture.graph(), &all, &bytes, &codes);
+        let state = groups.pop_if(|_| architecture.recurrence.is_some());
+        (Encoded { floats, codes, state }, self.head(&groups))
     }
 
     /// From the output groups to expected values.

@@ -10,7 +10,7 @@ pub(super) struct OnnxLowering<'a> {
 }
 
 impl OnnxLowering<'_> {
-    /// Gives the outputs. `floats` and `bytes` are the runs of a row of input, in order, each with
+    /// Gives the outputs, and then any state. `floats` and `bytes` are the runs of a row of input, in order, each with
     /// its place in the row. The bytes have been scaled.
     pub(super) fn lower(
         mut self,
@@ -55,6 +55,7 @@ impl OnnxLowering<'_> {
                     graph.nodes()[node.inputs[0]].shape,
                     [node.shape.channels, queries],
                 ),
+                Op::Cell => self.cell(&inputs, node.shape.channels),
                 Op::Concat => {
                     let flat: Vec<_> =
                         inputs.iter().map(|x| self.onnx.op("Flatten", &[x])).collect();
@@ -65,7 +66,24 @@ impl OnnxLowering<'_> {
                 }
             });
         }
-        graph.outputs().iter().map(|&output| values[output].clone()).collect()
+        graph.outputs().iter().chain(&graph.state()).map(|&output| values[output].clone()).collect()
+    }
+
+    fn cell(&mut self, inputs: &[String], width: usize) -> String {
+        let (g, before) = (&mut *self.onnx, &inputs[2]);
+        let [x, u] = [0, 1].map(|i| {
+            [0, 1, 2].map(|third| g.columns(&inputs[i], third * width..(third + 1) * width))
+        });
+        let [update, reset] = [1, 2].map(|third| {
+            let sum = g.op("Add", &[&x[third], &u[third]]);
+            g.op("Sigmoid", &[&sum])
+        });
+        let mut change = g.op("Mul", &[&reset, &u[0]]);
+        change = g.op("Add", &[&x[0], &change]);
+        change = g.op("Tanh", &[&change]);
+        change = g.op("Sub", &[&change, before]);
+        change = g.op("Mul", &[&update, &change]);
+        g.op("Add", &[before, &change])
     }
 
     fn scores(&mut self, inputs: &[String], items: Shape, [width, queries]: [usize; 2]) -> String {

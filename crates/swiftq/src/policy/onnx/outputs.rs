@@ -1,4 +1,6 @@
-//! The model's two outputs, from the head's values.
+//! The model's outputs, from the head's values.
+
+use swiftq_nn::Recurrence;
 
 use super::graph::{BOOL, FLOAT, INT64, int};
 use super::{Encoded, Export};
@@ -50,7 +52,8 @@ impl Export<'_> {
         g.with_floats("Mul", &below_one, &[constant / (gamma - 1.0)])
     }
 
-    pub(super) fn action(&mut self, leaves: &[String], values: &str) {
+    /// Gives the index of the action.
+    pub(super) fn action(&mut self, leaves: &[String], values: &str) -> String {
         let description = &self.policy.description;
         let (actions, space) = (description.head.actions, &description.env.action_space);
         let mask = match &self.policy.encoder.mask_key {
@@ -67,6 +70,16 @@ impl Export<'_> {
         let members = g.longs(&[&[actions], space.shape()].concat(), &members);
         let action = g.op("Gather", &[&members, &index]);
         g.output("action", &action, INT64, space.shape());
+        index
+    }
+
+    /// The cell's `state`, and then the action at this `index`, one-hot.
+    pub(super) fn next_state(&mut self, cell: Recurrence, state: String, index: &str) {
+        let g = &mut self.graph;
+        let (depth, levels) = (g.longs(&[], &[cell.cues as i64]), g.floats(&[2], &[0.0, 1.0]));
+        let action = g.op("OneHot", &[index, &depth, &levels]);
+        let both = g.concat(&[state, action]);
+        g.output("next_state", &both, FLOAT, &[cell.width + cell.cues]);
     }
 
     /// The legal actions in the newest frame: the outer product of each dimension's entries.
