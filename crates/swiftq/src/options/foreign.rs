@@ -26,6 +26,9 @@ const NAMES: &[(&str, &str)] = &[
          layers fcnet_hiddens",
         "use `net_arch`, which lists the widths of the hidden layers",
     ),
+    ("use_lstm lstm gru rnn use_rnn memory_cell", "use `recurrent`"),
+    ("lstm_hidden_size lstm_cell_size rnn_size", "use `recurrent`, with `state_size`"),
+    ("max_seq_len seq_len trace_length bptt", "use `recurrent`, with `sequence_length`"),
     ("activation activation_fn", "remove it, because every hidden layer uses ReLU"),
     (
         "features_extractor_class features_extractor_kwargs conv_filters",
