@@ -153,20 +153,21 @@ def swiftq_microseconds(sequences: int, length: int, threads: int, seconds: floa
 
 
 def row(sequences: int, length: int, threads: int, seconds: float) -> harness.Row:
-    """Beside whichever peer wins a short trial. Each figure is the median of three turns."""
+    """Beside the peer and count of threads that win a short trial, as medians of three turns."""
 
-    def time_of(peer: str, seconds: float) -> float:
+    def time_of(peer: str, threads: int, seconds: float) -> float:
         flags = [f"--peer={peer}", f"--threads={threads}", f"--seconds={seconds}"]
         result = harness.run("recurrent_update.py", *flags, "--shape", sequences, length)
         return float(result["microseconds_per_update"])
 
-    peer = min(PEERS, key=lambda peer: time_of(peer, seconds / 2))
+    ways = [(peer, count) for peer in PEERS for count in {1, threads}]
+    way = min(ways, key=lambda way: time_of(*way, seconds / 4))
     turns = [
-        (swiftq_microseconds(sequences, length, threads, seconds), time_of(peer, seconds))
+        (swiftq_microseconds(sequences, length, threads, seconds), time_of(*way, seconds))
         for _ in range(3)
     ]
     ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    return harness.Row(f"{sequences} x {length} steps", "us", ours, peer, theirs)
+    return harness.Row(f"{sequences} x {length} steps", "us", ours, way[0], theirs)
 
 
 def main() -> None:

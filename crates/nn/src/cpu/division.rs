@@ -57,7 +57,9 @@ impl Division {
             && is_large
             && dense_lines <= (128 * learned).min(CACHED / 2)
         {
-            Split::Chunks(2 * (learned / 128).clamp(1, 8))
+            // A cell needs several sequences in a chunk, to share its reading of the weights.
+            let pair_rows = if program.has_cell { 1024 } else { 128 };
+            Split::Chunks(2 * (learned / pair_rows).clamp(1, 8))
         } else if dense_lines <= CACHED || learned >= 64 * threads {
             Split::EachPass
         } else {

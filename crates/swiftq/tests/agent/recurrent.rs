@@ -1,10 +1,11 @@
 //! Agents that remember, and the finding that asks for one.
 
 use rand::{RngExt, SeedableRng};
+use swiftq::env::IntoEnvSource;
 use swiftq::monitor::Finding;
-use swiftq::{Agent, Env, Observation, Rng, Space, Step};
+use swiftq::{Agent, Checkpoint, Env, Observation, Options, Rng, Space, Step};
 
-use crate::scripted::{Machine, options, trained};
+use crate::scripted::{Machine, options, trained, weights};
 
 /// A coin is shown at the start, and must be named `delay` steps later, for 1 or -1.
 fn errand(delay: u32, keeps_showing: bool) -> Machine<(u32, usize)> {
@@ -57,6 +58,16 @@ fn an_endless_episode_is_learned_from_stored_states() {
         let scores = agent.policy().unwrap().evaluate(echo().cut_at(500), 2).unwrap();
         assert!(scores.mean > 490.0, "{words}: {}", scores.mean);
     }
+}
+
+#[test]
+fn a_run_resumes_exactly_in_the_middle_of_a_long_episode() {
+    let words = "recurrent=true steps=900 sequence_length=32 buffer_size=300 n_envs=2";
+    let mut broken = trained(echo(), words, 430);
+    let checkpoint = Checkpoint::from_bytes(broken.to_bytes().unwrap()).unwrap();
+    broken = checkpoint.resume(echo().into_source().ok(), &Options::new()).unwrap();
+    broken.learn(470).unwrap();
+    assert!(weights(&broken) == weights(&trained(echo(), words, 900)));
 }
 
 #[test]
