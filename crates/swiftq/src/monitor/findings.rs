@@ -75,7 +75,7 @@ pub enum Finding {
     },
     /// Earlier observations predict rewards or values clearly better than the latest alone.
     NeedsMemory {
-        /// The share of the larger errors in its values that they explain.
+        /// The share of the surprises in its values or rewards that they explain.
         explained: f64,
     },
     /// The run was resumed on an environment that could not be restored.
@@ -153,8 +153,8 @@ impl fmt::Display for Finding {
             ),
             Self::NeedsMemory { explained } => write!(
                 f,
-                "The observation seems to leave something out, since earlier ones explain {:.0}% of the larger \
-                 errors in its values. Set `recurrent = true`, so that the agent remembers.",
+                "The observation seems to leave something out, since earlier ones explain {:.0}% of what \
+                 surprises the agent. Set `recurrent = true`, so that the agent remembers.",
                 100.0 * explained
             ),
             Self::EpisodesClosed { step } => write!(

@@ -216,6 +216,8 @@ fn cell(s: &Settings, head: &Head) -> Result<Option<Recurrence>> {
     let least_buffer = 2 * memory::SPACING * s.n_envs;
     if let Some((name, size)) = sizes.iter().find(|(_, size)| size % memory::SPACING != 0) {
         refuse!("`{name}` must be a multiple of 16, such as {}", size.next_multiple_of(16));
+    } else if s.model == options::Model::Table {
+        refuse!("a table cannot be `recurrent`; use the default, or `model = network`");
     } else if s.experience == options::Experience::Online {
         refuse!(
             "a `recurrent` agent learns from sequences; use `experience = replay` or `rollout`"

@@ -42,7 +42,8 @@ pub(super) fn choose(
     // A network can carry nothing over from one label to another, so it is a last resort for them.
     let most_entries = if situation.one_label { steps.max(100_000) } else { steps / 20 };
     let fits_a_table = entries.is_some_and(|entries| entries as u64 <= most_entries);
-    let wants_network = options.touches(|scope| scope.needs_network() || scope == Scope::Stepwise);
+    let wants_network = asked.recurrent
+        || options.touches(|scope| scope.needs_network() || scope == Scope::Stepwise);
     if asked.model == Model::Table || (fits_a_table && !wants_network && !options.has("model")) {
         // A table loses no precision to a far horizon, as a network does.
         let limit =

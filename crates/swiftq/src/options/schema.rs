@@ -254,7 +254,7 @@ options! {
     /// How many of the latest observations the network sees.
     frame_stack: usize = 1, 1.0..=64.0, Network;
     /// The agent remembers, in a state that it carries through each episode. Use its policy through `player()`.
-    recurrent: bool = false, ANY, Network;
+    recurrent: bool = false, ANY, Always;
     /// The numbers in that state, which is a multiple of 16.
     state_size: usize = 64, 16.0..=1024.0, Recurrent;
     /// The most steps that are replayed together, and so the furthest back that an error reaches. It is a multiple of 16.

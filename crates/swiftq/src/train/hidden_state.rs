@@ -1,11 +1,12 @@
 //! Tests whether an observation leaves out something that earlier ones show.
 //!
 //! If it holds all that matters, then no part of the history says anything more about what will
-//! happen. So the test takes recent steps that surprised the agent, and predicts each surprise from
-//! the most similar other steps. Where steps that also had a similar history predict clearly better,
-//! the agent needs memory. Choosing steps by their surprise does not create such a link where there is none.
+//! happen. So the test takes recent steps that surprised the agent, and predicts their errors and
+//! rewards from the most similar other steps. Where steps that also had a similar history predict
+//! clearly better, the agent needs memory. Choosing steps by their surprise creates no such link.
 
 use rand::RngExt;
+use swiftq_nn::Inputs;
 
 use super::Trainer;
 use crate::memory::Position;
@@ -20,16 +21,25 @@ const THINNING: usize = 16;
 const CHUNK: usize = 256;
 /// The steps with the most similar observations, among which those with similar histories are sought.
 const CANDIDATES: usize = 96;
+/// They must be within this share of the usual squared distance. Among steps that are less alike, a
+/// history could help just by telling more of the observation itself.
+const ALIKE: f32 = 0.05;
 /// Steps that are closer in one episode share their surprises, and may not predict each other.
 const APART: usize = 64;
 /// How much a difference in the history counts beside one in the observation.
 const HISTORY_WEIGHT: f32 = 0.25;
+/// Distances that differ by less than this are equal.
+const TIE: f32 = 1e-3;
 /// A gain counts if it is this many standard errors, and this share of the error.
 const SURE: f32 = 4.5;
 const LEAST_GAIN: f32 = 0.03;
 
 /// An observation in a few numbers. A larger one is folded into them at random, which keeps distances.
-type Sketch = [f32; 16];
+type Sketch = [f32; AXES];
+const AXES: usize = 16;
+
+/// For each step, the squared misses of a prediction of its error and of its reward.
+type Misses = Vec<[f32; 2]>;
 
 /// A recent step. Those of an episode follow one another.
 #[derive(Clone, Copy)]
@@ -38,8 +48,9 @@ struct Sighting {
     action: usize,
     /// The index of the first that is known of its episode.
     first: usize,
-    /// The error of its value, and the discount that leads to the next.
+    /// The error of its value, its reward, and the discount that leads to the next.
     error: f32,
+    reward: f32,
     discount: f32,
 }
 
@@ -70,7 +81,7 @@ impl Trainer {
         let positions = state.memory.newest(count.div_ceil(plan.lanes));
         let (unit, centre, actions) = (q.scales.unit(), q.scales.centre, plan.head.actions);
         let (shaping, mut steps) = (q.scales.rewards.shaping(plan.gamma), Vec::<Sighting>::new());
-        let mut before = None;
+        let (mut before, directions) = (None, directions(plan.encoder.row.0 + plan.encoder.row.1));
         for positions in positions.chunks(CHUNK) {
             state.memory.read(positions, 1, plan.gamma, shaping, batch);
             let (pasts, rows, time) = (&batch.threads.pasts, positions.len(), state.clock.steps);
@@ -87,10 +98,11 @@ impl Trainer {
                 let follows = before.replace(Position { index: at.index + 1, ..at }) == Some(at);
                 let earlier = steps.last().filter(|_| follows && !state.memory.begins_episode(at));
                 steps.push(Sighting {
-                    sketch: sketch(inputs, row, plan.encoder.table),
+                    sketch: sketch(inputs, row, plan.encoder.table, &directions),
                     action: transition.action,
                     first: earlier.map_or(steps.len(), |earlier| earlier.first),
                     error: aim - now[row * actions + transition.action],
+                    reward: transition.reward / unit,
                     discount,
                 });
             }
@@ -99,30 +111,50 @@ impl Trainer {
     }
 }
 
-fn sketch(inputs: swiftq_nn::Inputs<'_>, row: usize, is_table: bool) -> Sketch {
+/// The sum of a row's numbers, each along its own one of the `directions`.
+fn sketch(inputs: Inputs<'_>, row: usize, is_table: bool, directions: &[Sketch]) -> Sketch {
     fn part<T>(all: &[T], row: usize, rows: usize) -> &[T] {
         &all[all.len() / rows * row..][..all.len() / rows]
     }
     let (mut sketch, rows) = (Sketch::default(), inputs.rows);
     let (floats, bytes) = (part(inputs.floats, row, rows), part(inputs.bytes, row, rows));
-    let sign = |bits: u64| if bits & 1 == 0 { 1.0 } else { -1.0 };
-    let numbers = floats.iter().copied().chain(bytes.iter().map(|&byte| f32::from(byte) / 64.0));
-    for (i, number) in numbers.enumerate().take_while(|_| !is_table) {
-        let bits = if i < sketch.len() { 2 * i as u64 } else { mix(i as u64) };
-        sketch[(bits >> 1) as usize % sketch.len()] += sign(bits) * number;
+    let mut add = |direction: &Sketch, length: f32| {
+        sketch = std::array::from_fn(|i| sketch[i] + length * direction[i]);
+    };
+    let (of_floats, of_bytes) = directions.split_at(floats.len());
+    of_floats
+        .iter()
+        .zip(floats)
+        .filter(|_| !is_table)
+        .for_each(|(direction, &float)| add(direction, float));
+    for (direction, &byte) in of_bytes.iter().zip(bytes).filter(|(_, byte)| **byte > 0) {
+        add(direction, f32::from(byte) / 64.0);
     }
     let state = is_table.then(|| floats[0] as u32);
-    for label in part(inputs.codes, row, rows).iter().chain(&state) {
-        let bits = mix(u64::from(*label));
-        sketch.iter_mut().enumerate().for_each(|(i, number)| *number += sign(bits >> i));
+    for &label in part(inputs.codes, row, rows).iter().chain(&state) {
+        add(&direction(!u64::from(label)), 1.0);
     }
     sketch
+}
+
+/// A direction that looks random, and is always the same for this key.
+fn direction(key: u64) -> Sketch {
+    let bits = mix(key);
+    std::array::from_fn(|i| (bits >> (4 * i) & 15) as f32 / 4.0 - 1.875)
+}
+
+/// A direction for each of this many inputs. A few get one axis each.
+fn directions(inputs: usize) -> Vec<Sketch> {
+    let axis = |input: usize| std::array::from_fn(|i| f32::from(i == input));
+    (0..inputs)
+        .map(|input| if inputs <= AXES { axis(input) } else { direction(input as u64) })
+        .collect()
 }
 
 /// Gives each number a mean of 0, and a deviation of 1 if it varies by more than rounding.
 fn standardise(sketches: &mut [Sketch]) {
     let count = sketches.len() as f64;
-    for i in 0..Sketch::default().len() {
+    for i in 0..AXES {
         let numbers = || sketches.iter().map(|sketch| f64::from(sketch[i]));
         let mean = numbers().sum::<f64>() / count;
         let deviation = (numbers().map(|x| (x - mean).powi(2)).sum::<f64>() / count).sqrt();
@@ -161,7 +193,7 @@ fn nearest(all: &mut [(f32, usize)], count: usize) -> &mut [(f32, usize)] {
     all.select_nth_unstable_by_key(count, |(distance, _)| distance.to_bits()).0
 }
 
-/// The share of the squared errors of `steps` that the best view of their history explains, if that is clear.
+/// The share of the errors or rewards of `steps` that the best view of their history explains, if that is clear.
 fn explained(steps: &[Sighting], rng: &mut Rng) -> Option<f32> {
     let odds = |at: usize| (rng.random::<f32>() / (steps[at].error.abs() + 1e-30), at);
     let mut kept: Vec<_> = (0..steps.len()).map(odds).collect();
@@ -175,17 +207,25 @@ fn explained(steps: &[Sighting], rng: &mut Rng) -> Option<f32> {
     }
     views.iter_mut().for_each(|view| standardise(view));
 
-    // Each step's squared error under several counts of neighbours, without history and with each view.
+    // Errors that no history explains, as at an unforeseen ending, can hide a link with the rewards.
+    let mean = own.iter().map(|step| step.reward).sum::<f32>() / own.len() as f32;
+    let truths: Vec<_> = own.iter().map(|step| [step.error, step.reward - mean]).collect();
+    // Each step's squared misses under several counts of neighbours, without history and with each view.
     let (mut plain, mut informed) = ([(); 4].map(|()| Vec::new()), [(); 16].map(|()| Vec::new()));
     let (mut others, mut reordered) = (Vec::new(), Vec::new());
+    let usual = 2.0 * steps.iter().map(|step| distance(&step.sketch, &[0.0; AXES])).sum::<f32>()
+        / steps.len() as f32;
+    let furthest = ALIKE * usual + TIE;
     // Among equals, it must be chance that decides.
-    let ties: Vec<_> = (0..2 * own.len()).map(|_| 1e-3 * rng.random::<f32>()).collect();
+    let ties: Vec<_> = (0..2 * own.len()).map(|_| TIE * rng.random::<f32>()).collect();
     for (i, step) in own.iter().enumerate() {
-        let misses = |mut near: &mut [(f32, usize)], counts: &[usize], out: &mut [Vec<f32>]| {
+        let misses = |mut near: &mut [(f32, usize)], counts: &[usize], out: &mut [Misses]| {
             for (&count, out) in counts.iter().zip(out) {
                 near = nearest(near, count);
-                let sum: f32 = near.iter().map(|&(_, j)| own[j].error).sum();
-                out.push((step.error - sum / (near.len() as f32 + 0.5)).powi(2));
+                out.push([0, 1].map(|kind| {
+                    let sum: f32 = near.iter().map(|&(_, j)| truths[j][kind]).sum();
+                    (truths[i][kind] - sum / (near.len() as f32 + 0.5)).powi(2)
+                }));
             }
         };
         let [start, end] =
@@ -198,6 +238,7 @@ fn explained(steps: &[Sighting], rng: &mut Rng) -> Option<f32> {
                 .filter(is_apart)
                 .map(|j| (distance(&step.sketch, &own[j].sketch) + ties[i + j], j)),
         );
+        others.retain(|&(distance, _)| distance <= furthest);
         let near = nearest(&mut others, CANDIDATES);
         misses(near, &[CANDIDATES, 32, 8, 2], &mut plain);
         for (view, out) in views.iter().zip(informed.chunks_mut(2)) {
@@ -209,10 +250,16 @@ fn explained(steps: &[Sighting], rng: &mut Rng) -> Option<f32> {
             misses(&mut reordered, &[24, 8], out);
         }
     }
-    let total = |errors: &Vec<f32>| errors.iter().sum::<f32>();
+    (0..2).filter_map(|kind| best_gain(&plain, &informed, kind)).reduce(f32::max)
+}
+
+/// The most that any `informed` predictions of one kind clearly take off the best `plain` ones' misses, as a share.
+fn best_gain(plain: &[Misses], informed: &[Misses], kind: usize) -> Option<f32> {
+    let total = |misses: &Misses| misses.iter().map(|each| each[kind]).sum::<f32>();
     let plain = plain.iter().min_by(|a, b| total(a).total_cmp(&total(b)))?;
-    let share = |informed: &Vec<f32>| {
-        let gains = || plain.iter().zip(informed).map(|(plain, informed)| plain - informed);
+    let share = |informed: &Misses| {
+        let gains =
+            || plain.iter().zip(informed).map(|(plain, informed)| plain[kind] - informed[kind]);
         let (gain, count) = (gains().sum::<f32>(), plain.len() as f32);
         let doubt = gains().map(|each| (each - gain / count).powi(2)).sum::<f32>().sqrt();
         (gain > SURE * doubt && gain > LEAST_GAIN * total(plain)).then(|| gain / total(plain))

@@ -21,19 +21,20 @@ fn errand(delay: u32, keeps_showing: bool) -> Machine<(u32, usize)> {
     Machine::new((Space::floats(&[2]), 2), |rng| (0, rng.random_range(0..2)), rule, view)
 }
 
-/// For ever, name the coin that was shown two steps ago.
-fn echo() -> Machine<usize> {
-    let rule = |coins: &mut usize, action, rng: &mut Rng| {
+/// Name the coin that was shown two steps ago, until an ending that nothing shows.
+fn echo_until(length: u32) -> Machine<(usize, u32)> {
+    let rule = move |(coins, time): &mut (usize, u32), action, rng: &mut Rng| {
         let is_right = action == *coins >> 2;
-        *coins = (*coins << 1 & 7) | rng.random_range(0..2);
-        Step::new(is_right.into(), false)
+        (*coins, *time) = ((*coins << 1 & 7) | rng.random_range(0..2), *time + 1);
+        Step::new(is_right.into(), *time == length)
     };
-    Machine::new(
-        (Space::discrete(2), 2),
-        |_| 0,
-        rule,
-        |coins, obs| obs.values.push((coins & 1) as f32),
-    )
+    let view =
+        |(coins, _): &(usize, u32), obs: &mut Observation| obs.values.push((coins & 1) as f32);
+    Machine::new((Space::discrete(2), 2), |_| (0, 0), rule, view)
+}
+
+fn echo() -> Machine<(usize, u32)> {
+    echo_until(u32::MAX)
 }
 
 fn needs_memory(agent: &Agent) -> bool {
@@ -58,6 +59,25 @@ fn an_endless_episode_is_learned_from_stored_states() {
         let scores = agent.policy().unwrap().evaluate(echo().cut_at(500), 2).unwrap();
         assert!(scores.mean > 490.0, "{words}: {}", scores.mean);
     }
+}
+
+#[test]
+fn unforeseen_endings_do_not_hide_the_need_for_memory() {
+    assert!(needs_memory(&trained(echo_until(50), "gamma=0.99", 20_000)));
+}
+
+#[test]
+fn a_history_that_only_tells_more_of_the_observation_is_no_reason_for_memory() {
+    // What a step changed shows where the player is, which is hard to pick out of the whole board.
+    assert!(!needs_memory(&trained("gridworld-random", "train_freq=16", 70_000)));
+}
+
+#[test]
+fn turning_it_off_leaves_the_default_as_it_is() {
+    assert_eq!(
+        trained(echo(), "recurrent=false", 10).settings(),
+        trained(echo(), "", 10).settings()
+    );
 }
 
 #[test]
