@@ -46,7 +46,7 @@ pub(crate) struct Sequence {
 
 /// How the rows of a minibatch of sequences hang together.
 #[derive(Default)]
-pub(crate) struct Threads {
+pub(crate) struct SequenceRows {
     pub(crate) pasts: Pasts,
     /// For each transition, the rows of its observation and of its next observation.
     pub(crate) rows: Vec<[usize; 2]>,
@@ -54,7 +54,7 @@ pub(crate) struct Threads {
     passed: Vec<[usize; 3]>,
 }
 
-impl Threads {
+impl SequenceRows {
     #[inline]
     pub(super) fn clear(&mut self) {
         self.pasts.clear();
@@ -159,29 +159,33 @@ impl Bookmarks {
         batch: &mut Minibatch,
     ) {
         let (ring, from) = (&memory.rings[lane], &self.0[lane][mark]);
-        let first_row = batch.threads.pasts.len();
+        let first_row = batch.sequences.pasts.len();
         let row = |index: u64| first_row + (index - from.start) as usize;
         let mut last = steps.end - 1;
         for index in steps.clone() {
             let most = n_steps.min((steps.end - index) as usize);
             let (transition, next) = ring.transition(index, Some(most), gamma, shaping);
             batch.transitions.push(transition);
-            batch.threads.rows.push([row(index), row(next)]);
+            batch.sequences.rows.push([row(index), row(next)]);
             ring.read_mask(next, &mut batch.next_obs);
             last = last.max(next);
         }
-        batch.threads.pasts.begin(&from.recall);
+        batch.sequences.pasts.begin(&from.recall);
         (from.start..last)
-            .for_each(|index| batch.threads.pasts.go_on(ring.slot(index).action.into()));
+            .for_each(|index| batch.sequences.pasts.go_on(ring.slot(index).action.into()));
         (from.start..=last).for_each(|at| ring.stack(&memory.shape, at, &mut batch.obs, |_| None));
         let later = self.0[lane].range(mark + 1..).zip(mark + 1..);
         let passed = later.take_while(|(later, _)| later.rank > 0 && later.start <= steps.end);
-        batch.threads.passed.extend(passed.map(|(later, at)| [lane, at, row(later.start - 1)]));
+        batch.sequences.passed.extend(passed.map(|(later, at)| [lane, at, row(later.start - 1)]));
     }
 
     /// Gives each bookmark that a minibatch passed the state that it now had after the row before.
-    pub(crate) fn renew<'a>(&mut self, threads: &Threads, state: impl Fn(usize) -> &'a [f32]) {
-        for &[lane, mark, row] in &threads.passed {
+    pub(crate) fn renew<'a>(
+        &mut self,
+        sequences: &SequenceRows,
+        state: impl Fn(usize) -> &'a [f32],
+    ) {
+        for &[lane, mark, row] in &sequences.passed {
             state(row).clone_into(&mut self.0[lane][mark].recall.state);
         }
     }

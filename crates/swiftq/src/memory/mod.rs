@@ -13,7 +13,7 @@ mod tree;
 
 use rand::RngExt;
 
-use self::bookmarks::Threads;
+use self::bookmarks::SequenceRows;
 pub(crate) use self::bookmarks::{Bookmarks, SPACING, Sequence};
 pub(crate) use self::guard::Guard;
 pub(crate) use self::priorities::Priorities;
@@ -110,7 +110,7 @@ pub(crate) struct Minibatch {
     /// Includes the legal actions, if there are masks.
     pub(crate) next_obs: Observation,
     /// For sequences, whose `obs` has all their rows, and whose `next_obs` has only the masks.
-    pub(crate) threads: Threads,
+    pub(crate) sequences: SequenceRows,
 }
 
 pub(crate) struct Memory {
@@ -124,7 +124,7 @@ impl Minibatch {
         self.transitions.clear();
         self.obs.clear();
         self.next_obs.clear();
-        self.threads.clear();
+        self.sequences.clear();
     }
 }
 

@@ -84,7 +84,7 @@ impl Trainer {
         let (mut before, directions) = (None, directions(plan.encoder.row.0 + plan.encoder.row.1));
         for positions in positions.chunks(CHUNK) {
             state.memory.read(positions, 1, plan.gamma, shaping, batch);
-            let (pasts, rows, time) = (&batch.threads.pasts, positions.len(), state.clock.steps);
+            let (pasts, rows, time) = (&batch.sequences.pasts, positions.len(), state.clock.steps);
             let next = q.values(plan, (batch.next_obs.view(), pasts), rows, time)?.0.to_vec();
             let now = q.values(plan, (batch.obs.view(), pasts), rows, time)?.0.to_vec();
             let inputs =

@@ -71,21 +71,21 @@ impl Trainer {
             let (next, rows) = if plan.cell.is_some() {
                 let (length, returns) = (plan.sequence_length, (1, plan.gamma, shaping));
                 state.bookmarks.read_runs(&state.memory, positions, length, returns, batch);
-                (&batch.obs, batch.threads.pasts.len())
+                (&batch.obs, batch.sequences.pasts.len())
             } else {
                 state.memory.read(positions, 1, plan.gamma, shaping, batch);
                 (&batch.next_obs, positions.len())
             };
             let (values, _) = self.q.values(
                 plan,
-                (next.view(), &batch.threads.pasts),
+                (next.view(), &batch.sequences.pasts),
                 rows,
                 state.clock.steps,
             )?;
             for (i, (&position, transition)) in
                 positions.iter().zip(&batch.transitions).enumerate().rev()
             {
-                let row = batch.threads.rows.get(i).map_or(i, |rows| rows[1]);
+                let row = batch.sequences.rows.get(i).map_or(i, |rows| rows[1]);
                 let values = &values[row * actions..][..actions];
                 let mask = batch.next_obs.mask.get(i * actions..(i + 1) * actions).unwrap_or(&[]);
                 let (reward, discount) = (transition.reward, transition.discount);

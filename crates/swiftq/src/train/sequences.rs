@@ -66,11 +66,11 @@ impl Trainer {
     /// Learns from a minibatch of sequences. Gives the gradient's norm, or `None` if it diverged.
     pub(super) fn fit_sequences(&mut self, cell: Recurrence, rate: f32) -> Result<Option<f32>> {
         let Self { plan, q, state, batch, picked, .. } = self;
-        let (threads, head) = (&batch.threads, q.scales.head(plan));
+        let (sequences, head) = (&batch.sequences, q.scales.head(plan));
         let (width, whole) = (head.width(), head.width() + cell.width);
         let (obs, scaling) = (batch.obs.view(), q.scales.scaling());
-        let inputs = plan.encoder.encode(obs, threads.pasts.len(), scaling, &mut q.rows[0]);
-        let inputs = threads.pasts.join(cell, inputs, &mut q.joined);
+        let inputs = plan.encoder.encode(obs, sequences.pasts.len(), scaling, &mut q.rows[0]);
+        let inputs = sequences.pasts.join(cell, inputs, &mut q.joined);
         let [has_online, has_target] = [TargetRule::Online, TargetRule::Target]
             .map(|rule| plan.bootstrap == rule || plan.bootstrap == TargetRule::Double);
         let passes = Batch { learned: inputs, online: None, target: has_target.then_some(inputs) };
@@ -80,7 +80,7 @@ impl Trainer {
             let sources = [(all.learned, 0), (choosing, 1), (all.target, 1)];
             for (out, (source, end)) in picked.outputs.iter_mut().zip(sources) {
                 out.clear();
-                for rows in threads.rows.iter().take_while(|_| !source.is_empty()) {
+                for rows in sequences.rows.iter().take_while(|_| !source.is_empty()) {
                     out.extend_from_slice(&source[rows[end] * whole..][..width]);
                 }
             }
@@ -89,13 +89,13 @@ impl Trainer {
             slopes.resize(learned.len(), 0.0);
             let (outputs, masks) = (Outputs { learned, online, target }, &batch.next_obs.mask);
             let is_sound = q.objective.gradient(&head, &batch.transitions, masks, outputs, slopes);
-            for ([row, _], slopes) in threads.rows.iter().zip(slopes.chunks_exact(width)) {
+            for ([row, _], slopes) in sequences.rows.iter().zip(slopes.chunks_exact(width)) {
                 gradient[row * whole..][..width].copy_from_slice(slopes);
             }
             if is_sound {
                 state
                     .bookmarks
-                    .renew(threads, |row| &all.learned[row * whole + width..][..cell.width]);
+                    .renew(sequences, |row| &all.learned[row * whole + width..][..cell.width]);
             }
             is_sound
         })

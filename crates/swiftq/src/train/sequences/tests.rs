@@ -64,10 +64,10 @@ fn number(obs: &[f32]) -> u32 {
 /// Checks the latest batch against what acting gave, and gives the serial number of each transition.
 fn replayed(trainer: &mut Trainer, acted: &Acted) -> Vec<u32> {
     let Trainer { plan, q, batch, .. } = trainer;
-    let pasts = &batch.threads.pasts;
+    let pasts = &batch.sequences.pasts;
     let values = q.values(plan, (batch.obs.view(), pasts), pasts.len(), 0).unwrap().0;
     let numbers: Vec<_> = batch.obs.values.chunks(2).map(number).collect();
-    for (&[row, next], transition) in batch.threads.rows.iter().zip(&batch.transitions) {
+    for (&[row, next], transition) in batch.sequences.rows.iter().zip(&batch.transitions) {
         assert_eq!(values[3 * row..][..3], acted[&numbers[row]]);
         // The last observation of a truncated episode is never acted on.
         assert!(acted.get(&numbers[next]).is_none_or(|then| values[3 * next..][..3] == *then));
@@ -76,7 +76,7 @@ fn replayed(trainer: &mut Trainer, acted: &Acted) -> Vec<u32> {
                 || transition.discount == plan.gamma.powi((next - row) as i32)
         );
     }
-    batch.threads.rows.iter().map(|&[row, _]| numbers[row]).collect()
+    batch.sequences.rows.iter().map(|&[row, _]| numbers[row]).collect()
 }
 
 #[test]
