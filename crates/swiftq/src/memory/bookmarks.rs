@@ -37,7 +37,7 @@ pub(crate) struct Bookmarks(Vec<VecDeque<Bookmark>>);
 /// Steps that follow one another in an episode.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Sequence {
-    lane: usize,
+    pub(crate) lane: usize,
     /// The place among the lane's bookmarks of the one that it is replayed from.
     mark: usize,
     /// The indices of the steps that are learned from. Any between those and the bookmark only lead up to them.

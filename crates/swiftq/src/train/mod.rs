@@ -71,7 +71,9 @@ pub(crate) struct LoopState {
     /// Whether the environment has masks, known from its first observation.
     pub(crate) masked: Option<bool>,
     priorities: Option<Priorities>,
+    /// For a recurrent agent: where sequences can start, and those being replayed in pieces.
     bookmarks: Bookmarks,
+    under_way: Vec<Option<sequences::Remainder>>,
     sampler: Rng,
     /// Transitions that an online or rollout agent has yet to learn from.
     unused: VecDeque<Position>,
@@ -100,6 +102,7 @@ impl Trainer {
             masked: None,
             priorities: prioritized.then(Priorities::default),
             bookmarks: Bookmarks::default(),
+            under_way: Vec::new(),
             sampler: Stream::Sampler.rng(plan.seed),
             unused: VecDeque::new(),
             rollout: rollout::Rollout::default(),

@@ -13,6 +13,7 @@ use super::horizon::Horizon;
 use super::idling::Idling;
 use super::rollout::Rollout;
 use super::scout::Scout;
+use super::sequences::Remainder;
 use super::{LoopState, Scales, Tally, Trainer, collect};
 use crate::Rng;
 use crate::actor::{Actor, History};
@@ -50,6 +51,8 @@ pub(crate) struct StoredLoop<'a> {
     hindsight: Hindsight,
     #[serde(default)]
     bookmarks: Cow<'a, Bookmarks>,
+    #[serde(default)]
+    under_way: Vec<Option<Remainder>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -159,6 +162,7 @@ impl Trainer {
             horizon: state.horizon.clone(),
             hindsight: state.hindsight.clone(),
             bookmarks: Cow::Borrowed(&state.bookmarks),
+            under_way: state.under_way.clone(),
         }
     }
 
@@ -189,6 +193,7 @@ impl Trainer {
             horizon: stored.horizon,
             hindsight: stored.hindsight,
             bookmarks: stored.bookmarks.into_owned(),
+            under_way: stored.under_way,
         };
         self.could_reach(&state, &scales).then(|| (self.state, self.q.scales) = (state, scales))
     }
@@ -217,6 +222,7 @@ impl Trainer {
                 plan.cell,
                 state.actors.iter().map(|actor| actor.age),
             )
+            && state.under_way.iter().flatten().all(Remainder::is_sound)
             && state.tally.lanes() == plan.lanes
             && scales.is_sound(&self.q.scales, plan, state.clock.steps)
             && (plan.hindsight.is_none() || state.memory.keeps_endings())
