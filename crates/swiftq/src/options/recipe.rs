@@ -56,7 +56,7 @@ pub(super) fn choose(
         images(s, situation, steps);
     }
     if asked.recurrent {
-        recurrent(s, situation);
+        recurrent(s, situation, steps);
     }
     let no_target = options.has("target_network") && asked.target_network == TargetNetwork::None;
     s.double &= !no_target && asked.experience != Experience::Rollout;
@@ -114,13 +114,19 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     }
 }
 
-fn recurrent(s: &mut Settings, situation: &Situation) {
-    s.net_arch = vec![if situation.images.is_empty() { 64 } else { s.net_arch[0] }, 64];
-    (s.frame_stack, s.batch_size, s.train_freq) = (1, 128, 16);
-    // Updates are fewer, so the target follows faster, and each may be a longer step.
-    s.tau = 0.1;
-    if situation.images.is_empty() || (situation.pixels && situation.image_side() < NATURE_SIDE) {
-        s.learning_rate = 2e-3;
+fn recurrent(s: &mut Settings, situation: &Situation, steps: u64) {
+    // Updates are larger and fewer, so the target follows faster.
+    (s.frame_stack, s.batch_size, s.train_freq, s.tau) = (1, 128, 16, 0.1);
+    s.net_arch = vec![64, 64];
+    if situation.images.is_empty() {
+        // A short budget would otherwise leave too few of them.
+        (s.train_freq, s.learning_rate) = ((steps / 31_250).clamp(8, 16), 2e-3);
+    } else if situation.pixels {
+        // The state must carry where things were in the last picture.
+        (s.net_arch[0], s.state_size) = (128, 128);
+        if situation.image_side() < NATURE_SIDE {
+            s.learning_rate = 2e-3;
+        }
     }
 }
 
