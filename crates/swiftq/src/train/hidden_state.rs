@@ -57,7 +57,9 @@ struct Sighting {
 impl Trainer {
     /// The share of the surprises that history explains, if it clearly explains any.
     pub(crate) fn explained_by_history(&mut self) -> Result<Option<f32>> {
-        let mut steps = self.sightings((self.steps() as usize / 2).min(STEPS[1]))?;
+        // A table's steps are far cheaper, and its observations recur exactly, so fewer will do.
+        let most = if self.plan.encoder.table { STEPS[1] / 4 } else { STEPS[1] };
+        let mut steps = self.sightings((self.steps() as usize / 2).min(most))?;
         if steps.len() < STEPS[0] {
             return Ok(None);
         }
