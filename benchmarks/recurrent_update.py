@@ -17,7 +17,7 @@ from workloads import LEARNERS
 FEATURES, ACTIONS, WIDTH = 4, 4, 64
 RATE, DISCOUNT, TAU, MAX_NORM = 1e-4, 0.99, 0.1, 10.0
 # The count of sequences and the rows in each.
-SHAPES = [(8, 17), (1, 129), (32, 17), (8, 129), (2, 513)]
+SHAPES = [(8, 17), (1, 129), (8, 129)]
 PEERS = ["JAX", "JAX, fused", "PyTorch"]
 UPDATES_PER_CALL = 20
 

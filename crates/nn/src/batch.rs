@@ -17,9 +17,16 @@ impl Inputs<'_> {
     /// For a graph with a cell: the first row from this one on that begins a sequence, or else
     /// the count of rows.
     pub fn next_sequence(&self, row: usize) -> usize {
-        let width = self.floats.len() / self.rows.max(1);
-        let begins = |&row: &usize| self.floats[(row + 1) * width - 1] == 0.0;
-        (row..self.rows).find(begins).unwrap_or(self.rows)
+        (row..self.rows).find(|&row| self.can_cut_before(row)).unwrap_or(self.rows)
+    }
+
+    /// The same, looking back from this row.
+    pub(crate) fn last_sequence(&self, row: usize) -> usize {
+        (0..=row).rfind(|&row| self.can_cut_before(row)).unwrap_or(0)
+    }
+
+    fn can_cut_before(&self, row: usize) -> bool {
+        row == self.rows || self.floats[(row + 1) * (self.floats.len() / self.rows) - 1] == 0.0
     }
 }
 

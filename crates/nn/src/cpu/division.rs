@@ -119,6 +119,12 @@ impl Division {
                 })
             }
         };
-        std::array::from_fn(|pass| program.whole(passes[pass], rows[pass].clone()))
+        std::array::from_fn(|pass| match rows[pass].clone() {
+            // The target's shares move the other way, so a long sequence's two passes run side by side.
+            Range { start, end } if pass == 2 && program.has_cell => {
+                passes[2].last_sequence(start)..passes[2].last_sequence(end)
+            }
+            rows => program.whole(passes[pass], rows),
+        })
     }
 }
