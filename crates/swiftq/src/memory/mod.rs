@@ -119,6 +119,12 @@ pub(crate) struct Memory {
 }
 
 impl Minibatch {
+    /// The rows that hold a transition's observation and its next one.
+    #[inline]
+    pub(crate) fn rows_of(&self, transition: usize) -> [usize; 2] {
+        self.sequences.rows.get(transition).copied().unwrap_or([transition; 2])
+    }
+
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.transitions.clear();

@@ -102,11 +102,11 @@ impl Priorities {
         &mut self,
         memory: &Memory,
         positions: &[Position],
-        chances: Vec<f32>,
+        chances: &[f32],
     ) {
         self.leaves.clear();
         self.leaves.extend(positions.iter().map(|&position| memory.leaf(position)));
-        self.chances = chances;
+        chances.clone_into(&mut self.chances);
     }
 
     /// The weight of each position last sampled, the greatest being 1.

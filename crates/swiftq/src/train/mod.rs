@@ -21,6 +21,7 @@ mod hindsight;
 mod horizon;
 mod idling;
 mod independence;
+mod pieces;
 mod rescale;
 mod rewards;
 mod rollout;
@@ -58,6 +59,8 @@ pub(crate) struct Trainer {
     seen: Observation,
     pasts: Pasts,
     positions: Vec<Position>,
+    /// For each position in a sequence, a number in proportion to that sequence's chance.
+    chances: Vec<f32>,
     batch: Minibatch,
     picked: sequences::Picked,
 }
@@ -73,7 +76,7 @@ pub(crate) struct LoopState {
     priorities: Option<Priorities>,
     /// For a recurrent agent: where sequences can start, and those being replayed in pieces.
     bookmarks: Bookmarks,
-    under_way: Vec<Option<sequences::Remainder>>,
+    under_way: Vec<Option<pieces::Remainder>>,
     sampler: Rng,
     /// Transitions that an online or rollout agent has yet to learn from.
     unused: VecDeque<Position>,
@@ -114,10 +117,23 @@ impl Trainer {
             horizon: horizon::Horizon::default(),
             hindsight: hindsight::Hindsight::default(),
         };
-        let (actions, asking, seen, pasts, positions, batch, picked) = Default::default();
+        let (actions, asking, seen, pasts, positions, chances, batch, picked) = Default::default();
         let (q, guard) =
             (Estimator::new(&plan)?, Guard::new(plan.parameters(), prioritized, plan.cell));
-        Ok(Self { q, plan, state, guard, actions, asking, seen, pasts, positions, batch, picked })
+        Ok(Self {
+            q,
+            plan,
+            state,
+            guard,
+            actions,
+            asking,
+            seen,
+            pasts,
+            positions,
+            chances,
+            batch,
+            picked,
+        })
     }
 
     /// The transitions stored so far, over all lanes.

@@ -85,7 +85,7 @@ impl Trainer {
             for (i, (&position, transition)) in
                 positions.iter().zip(&batch.transitions).enumerate().rev()
             {
-                let row = batch.sequences.rows.get(i).map_or(i, |rows| rows[1]);
+                let [_, row] = batch.rows_of(i);
                 let values = &values[row * actions..][..actions];
                 let mask = batch.next_obs.mask.get(i * actions..(i + 1) * actions).unwrap_or(&[]);
                 let (reward, discount) = (transition.reward, transition.discount);

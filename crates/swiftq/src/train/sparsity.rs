@@ -77,7 +77,7 @@ impl Trainer {
             (*sum, *count) = (*sum + errors.surprises[index], *count + 1.0);
             if is_new {
                 let action = self.batch.transitions[index].action;
-                let at = self.batch.sequences.rows.get(index).map_or(index, |rows| rows[0]);
+                let [at, _] = self.batch.rows_of(index);
                 sparsity.add_evidence(&rows[at * row..][..row], action, errors.aims[index]);
             }
         }

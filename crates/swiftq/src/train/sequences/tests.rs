@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 
 use super::*;
 use crate::Rng;
