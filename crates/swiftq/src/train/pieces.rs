@@ -30,6 +30,11 @@ impl Remainder {
     pub(super) fn is_sound(&self) -> bool {
         self.chance.is_normal() && self.chance > 0.0
     }
+
+    /// Follows the priorities, which have all been multiplied by this `factor`.
+    pub(super) fn multiply(&mut self, factor: f32) {
+        self.chance = (self.chance * factor).max(f32::MIN_POSITIVE);
+    }
 }
 
 impl Trainer {

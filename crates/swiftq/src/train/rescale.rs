@@ -114,7 +114,7 @@ impl Trainer {
     /// Hasselt et al. 2016), but for those on the logarithmic part of a stretched scale, which are
     /// then learned again. What the optimizer and the priorities remember of errors follows too.
     #[cold]
-    fn change_unit(&mut self, old: f32, new: f32) -> Result<()> {
+    pub(super) fn change_unit(&mut self, old: f32, new: f32) -> Result<()> {
         let (Approximator::Network { graph, .. }, ratio) = (&self.plan.model, old / new) else {
             return Ok(());
         };
@@ -137,7 +137,9 @@ impl Trainer {
         if let (Some(priorities), Sampling::Replay { priority_alpha: Some(alpha), .. }) =
             (&mut self.state.priorities, self.plan.experience)
         {
-            priorities.multiply(ratio.powf(alpha));
+            let factor = ratio.powf(alpha);
+            priorities.multiply(factor);
+            self.state.under_way.iter_mut().flatten().for_each(|rest| rest.multiply(factor));
         }
         self.q.scales.unit = Some(new);
         Ok(())

@@ -125,3 +125,14 @@ fn every_step_is_replayed_about_as_often() {
         assert!(counts.values().all(|count| (count - mean).abs() < 5.0 * mean.sqrt()), "{way}");
     }
 }
+
+#[test]
+fn equal_priorities_give_equal_weights_across_a_change_of_unit() {
+    let (mut trainer, _) = played("prioritized = true", &mut Rng::seed_from_u64(1));
+    (0..100).for_each(|_| trainer.sample(None).unwrap());
+    trainer.change_unit(1.0, 16.0).unwrap();
+    for _ in 0..20 {
+        trainer.sample(None).unwrap();
+        assert!(trainer.batch.transitions.iter().all(|row| (row.weight - 1.0).abs() < 1e-4));
+    }
+}
