@@ -124,8 +124,10 @@ fn recurrent(s: &mut Settings, situation: &Situation, steps: u64) {
     } else if situation.pixels {
         // The state must carry where things were in the last picture.
         (s.net_arch[0], s.state_size) = (128, 128);
+        // It learns that more surely from many small updates.
+        (s.batch_size, s.train_freq, s.tau) = (64, 8, 0.05);
         if situation.image_side() < NATURE_SIDE {
-            s.learning_rate = 2e-3;
+            s.learning_rate = 1e-3;
         }
     }
 }
