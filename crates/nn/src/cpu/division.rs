@@ -54,6 +54,8 @@ impl Division {
         let dense_lines = layout.means - layout.stages[convs].start;
         let split = if convs == 0
             && program.lookup.is_none()
+            // A small batch may be one sequence, which would all fall in one chunk.
+            && (!program.has_cell || learned >= 256)
             && is_large
             && dense_lines <= (128 * learned).min(CACHED / 2)
         {
