@@ -127,7 +127,7 @@ fn recurrent(s: &mut Settings, situation: &Situation, steps: u64) {
         // It learns that more surely from many small updates.
         (s.batch_size, s.train_freq, s.tau) = (64, 8, 0.05);
         if situation.image_side() < NATURE_SIDE {
-            // Pictures in a row make each step unique, so the luck in longer returns would be learned by heart.
+            // Longer returns scored far less, probably because their luck was learned by heart.
             (s.learning_rate, s.n_steps) = (1e-3, 1);
         }
     }
