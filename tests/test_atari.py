@@ -132,6 +132,53 @@ def test_an_id_with_a_random_frame_skip_is_refused():
         swiftq.Agent("Pong-v4")
 
 
+def test_a_suggested_id_is_never_one_that_is_refused():
+    for typed in ("pacman", "pacman-v4"):
+        with pytest.raises(swiftq.InputError, match="the nearest is `ALE/Pacman-v5`"):
+            swiftq.Agent(typed)
+
+
+def test_an_old_emulator_is_refused_with_the_cure(monkeypatch):
+    monkeypatch.setattr("ale_py.__version__", "0.9.1")
+    with pytest.raises(swiftq.InputError, match=r"0\.9\.1 is installed; run `pip install --up"):
+        swiftq.Agent("ALE/Pong-v5")
+
+
+def test_the_metadata_that_vector_environments_share_is_left_alone(monkeypatch):
+    monkeypatch.setattr(gym.vector.VectorEnv, "metadata", {})
+    swiftq.Agent("ALE/Pong-v5", **TINY).learn(5)
+    assert gym.vector.VectorEnv.metadata == {}
+
+
+@pytest.mark.parametrize("most", [0, 1, 3])
+def test_a_game_starts_with_up_to_the_no_ops_asked_for(most):
+    env = _atari.Game("ALE/Pong-v5", gym.spec("ALE/Pong-v5")).open("train", 4, None, (0, most)).env
+    starts = [env.reset(seed=4 * seed)[1]["episode_frame_number"] for seed in range(6)]
+    assert set(np.concatenate(starts)) == set(range(most + 1))
+
+
+@pytest.mark.filterwarnings("error:This Atari")
+def test_a_plain_object_gets_the_protocol_of_its_id():
+    by_id = swiftq.Agent("ALE/Pong-v5", **TINY).learn(100)
+    stack = np.random.default_rng(0).integers(0, 256, (4, 84, 84), np.uint8)
+    for env in (gym.make("ALE/Pong-v5"), lambda: gym.make("ALE/Pong-v5", render_mode="rgb_array")):
+        agent = swiftq.Agent(env, **TINY).learn(100)
+        assert agent.settings == by_id.settings
+        np.testing.assert_array_equal(agent.q_values(stack), by_id.q_values(stack))
+    assert by_id.policy.evaluate(gym.make("ALE/Pong-v5"), 1, max_steps=5).lengths == [5]
+    swiftq.Agent(gym.wrappers.AtariPreprocessing(gym.make("PongNoFrameskip-v4")), **TINY)
+
+
+@pytest.mark.parametrize("change", [{"mode": 1}, {"frameskip": 2}, {"max_episode_steps": 9}])
+def test_an_object_with_settings_of_its_own_keeps_them_and_is_told_what_to_pass(change, tmp_path):
+    with pytest.warns(UserWarning, match="wrap it in `gymnasium.wrappers.AtariPreprocessing`"):
+        agent = swiftq.Agent(gym.make("ALE/Pong-v5", **change), **TINY).learn(3)
+    # What has learned from raw screens goes on with them, whatever object it is given.
+    agent.checkpoint(tmp_path)
+    assert swiftq.resume(tmp_path, gym.make("ALE/Pong-v5")).learn(3).steps == 6
+    assert agent.policy.evaluate(gym.make("ALE/Pong-v5"), 1, max_steps=5).lengths == [5]
+
+
 def test_without_the_emulator_the_error_gives_the_install_command():
     code = "import sys, swiftq; sys.modules['ale_py'] = None; swiftq.Agent('ALE/Pong-v5')"
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -195,7 +195,11 @@ def test_one_environment_cannot_fill_several_lanes():
         swiftq.Agent(the_same_each_time(), n_envs=2).learn(10)
 
 
-def test_minatar_gets_a_small_network():
-    agent = swiftq.Agent("MinAtar/Breakout-v1", seed=0, steps=1000).learn(1000)
-    assert (agent.settings["convs"], agent.settings["frame_stack"]) == (["16x3/1"], 1)
+@pytest.mark.parametrize("game", ["Breakout", "Seaquest"])
+def test_minatar_gets_a_small_pooled_network(game):
+    agent = swiftq.Agent(f"MinAtar/{game}-v1", seed=0, steps=1000).learn(1000)
+    settings = agent.settings
+    assert (settings["convs"], settings["frame_stack"]) == (["32x3/1p1", "max2/2"] * 2, 1)
+    # Seaquest's board is a cube.
+    assert settings["image_layout"] == ("channels-last" if game == "Seaquest" else "auto")
     assert agent.updates > 0

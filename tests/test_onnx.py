@@ -75,6 +75,7 @@ CASES = {
     "quantile": (box(4), THREE, True, {"head": "quantile", "atoms": 8}),
     "mixed": (MIXED, THREE, True, {"frame_stack": 1}),
     "mixed and stacked": (MIXED, THREE, False, {"frame_stack": 2, "convs": ["5x3/2p1", "3x2/1"]}),
+    "max pools": (MIXED, THREE, False, {"convs": ["5x3/1p1", "max3/2p1", "3x2/1", "max2/2p1"]}),
     "labels": (LABELS, THREE, False, {"frame_stack": 2}),
     "one label": (spaces.Discrete(50_000), THREE, True, {}),
     "board": (box(7, 7, 3, low=0, high=1, dtype=bool), THREE, False, {}),

@@ -20,20 +20,12 @@ FRAME_SKIP = 4
 FRAME = gym.spaces.Box(0, 255, (84, 84), np.uint8)
 SCREEN = {"grayscale": False, "img_height": 210, "img_width": 160}
 MOST_FRAMES = 2**31 - 1
-UNDERSTOOD = {
-    "game",
-    "repeat_action_probability",
-    "full_action_space",
-    "frameskip",
-    "max_num_frames_per_episode",
-}
 
 
-def is_plain_game(spec: EnvSpec) -> bool:
-    """Whether the id asks for nothing, such as RAM or a game mode, that the protocol would drop."""
-    return set(spec.kwargs) == UNDERSTOOD and not (
-        spec.additional_wrappers or spec.max_episode_steps
-    )
+class Games(AtariVectorEnv):
+    """The emulator's lanes, with their own `metadata`. They would write to Gymnasium's."""
+
+    metadata: dict[str, Any] = {}  # noqa: RUF012
 
 
 class Game(Source):
@@ -65,7 +57,7 @@ class Game(Source):
             "use_fire_reset": False,
             "autoreset_mode": AutoresetMode.SAME_STEP,
         }
-        actions = AtariVectorEnv(num_envs=1, **self._settings).ale.get_action_set()
+        actions = Games(num_envs=1, **self._settings).ale.get_action_set()
         self.action_names = [action.name for action in actions]
         self.action_space = gym.spaces.Discrete(len(actions))
 
@@ -81,7 +73,8 @@ class Game(Source):
         settings = self._settings | {
             "num_envs": lanes,
             "repeat_action_probability": sticky_actions,
-            "noop_max": noop_max,
+            # The emulator draws a count below its limit.
+            "noop_max": noop_max + 1,
             # The emulator's limit counts the no-ops too, so the extension applies one in steps.
             "max_num_frames_per_episode": self._frames if limit is None else MOST_FRAMES,
         }
@@ -117,7 +110,7 @@ class Emulator(VectorEnv[Any, Any, Any]):
         self.single_action_space = self._games[0].single_action_space
 
     def _start(self) -> None:
-        self._games = [AtariVectorEnv(**settings) for settings in self._settings]
+        self._games = [Games(**settings) for settings in self._settings]
         self._under_way = False
 
     def abandon(self) -> None:

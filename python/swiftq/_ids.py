@@ -5,29 +5,90 @@ import importlib
 import os
 import re
 import sys
+import warnings
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from swiftq._lanes import REDUNDANT
+from swiftq._layers import layers
 from swiftq._sources import Registered, Source
 from swiftq._swiftq import InputError
 
 # How alike two names must be for one to be suggested: about one slip in five letters.
 CLOSE = 0.8
+ATARI = "ale_py.env:AtariEnv"
+OLDEST_ALE = "0.12.1"
+# What an Atari id may ask for without the protocol dropping it, as it would RAM or a game mode.
+PLAIN_GAME = {
+    "game",
+    "repeat_action_probability",
+    "full_action_space",
+    "frameskip",
+    "max_num_frames_per_episode",
+}
+SCREEN = (210, 160)
 
 
 def from_id(name: str, may_import: bool, built_in: list[str]) -> Source:
     """The source for a Gymnasium id. One that a file names may not import its module."""
     spec = find(name, may_import, built_in)
-    if spec.entry_point == "ale_py.env:AtariEnv":
-        from swiftq import _atari
-
-        if _atari.is_plain_game(spec):
-            return _atari.Game(name, spec)
+    if _is_plain_game(spec):
+        return _game(name, spec)
     try:
         return Registered(name, spec)
     except gym.error.DependencyNotInstalled as error:
         raise InputError(f"`{name}` needs another package: {error}") from error
+
+
+def with_atari_protocol(source: Source) -> Source:
+    """The source for a user's object, or the game of its id if it is that and nothing more."""
+    parts = [layer for env in source.envs for layer in layers(env)]
+    shape = source.observation_space.shape or ()
+    if shape[:2] != SCREEN or type(parts[-1]).__module__ != "ale_py.env":
+        return source
+    made = parts[-1].spec
+    spec = gym.registry.get(made.id) if made else None
+    asked = {"obs_type": "rgb"} | (made.kwargs if made else {}) | {"render_mode": None}
+    if (
+        spec
+        and _is_plain_game(spec)
+        and not _skips_at_random(spec)
+        and asked == spec.kwargs | {"obs_type": "rgb", "render_mode": None}
+        and all(type(part) in REDUNDANT for part in parts[:-1])
+        and source.time_limit is None
+    ):
+        return _game(spec.id, spec)
+    warnings.warn(
+        "This Atari environment has wrappers or settings of its own, so it gives raw screens, "
+        "which are learned far more slowly than the standard frames. Pass an id such as "
+        '"ALE/Pong-v5", or make it with `frameskip=1` and wrap it in '
+        "`gymnasium.wrappers.AtariPreprocessing`.",
+        stacklevel=2,
+    )
+    return source
+
+
+def _is_plain_game(spec: EnvSpec) -> bool:
+    is_wrapped = spec.additional_wrappers or spec.max_episode_steps
+    return spec.entry_point == ATARI and set(spec.kwargs) == PLAIN_GAME and not is_wrapped
+
+
+def _skips_at_random(spec: EnvSpec) -> bool:
+    return spec.entry_point == ATARI and isinstance(spec.kwargs.get("frameskip"), tuple)
+
+
+def _game(name: str, spec: EnvSpec) -> Source:
+    installed = importlib.import_module("ale_py").__version__
+    have, needed = ([*map(int, re.findall(r"\d+", text))] for text in (installed, OLDEST_ALE))
+    if have < needed:
+        raise InputError(
+            f"`{name}` needs ale-py {OLDEST_ALE} or later, and {installed} is installed; run "
+            "`pip install --upgrade ale-py`"
+        )
+    from swiftq._atari import Game
+
+    return Game(name, spec)
 
 
 def find(name: str, may_import: bool, built_in: list[str]) -> EnvSpec:
@@ -43,7 +104,8 @@ def find(name: str, may_import: bool, built_in: list[str]) -> EnvSpec:
     if env_id not in gym.registry:
         _register_known_packages(env_id)
     if env_id not in gym.registry:
-        nearest = _nearest(env_id[:100], [*built_in, *gym.registry])
+        usable = [known for known, spec in gym.registry.items() if not _skips_at_random(spec)]
+        nearest = _nearest(env_id[:100], [*built_in, *usable])
         hint = f"; the nearest is `{nearest}`" if nearest else ""
         raise InputError(
             f"`{name}` is not a built-in environment, a map file or a registered Gymnasium id"

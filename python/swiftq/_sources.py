@@ -35,6 +35,7 @@ class Source:
     action_space: gym.Space[Any]
     time_limit: int | None = None
     sticky_actions: float | None = None
+    channels_last = False
     fixed_lanes: int | None = None
     # The environments that train, if the user could hold them too.
     envs: Sequence[Any] = ()
@@ -81,6 +82,9 @@ class Given(Source):
         self.time_limit = time_limit(env)
         self.fixed_lanes = env.num_envs if isinstance(env, VectorEnv) else 1
         self.envs, self._process = [env], os.getpid()
+        # MinAtar's Seaquest is ten by ten by ten, so its shape does not say.
+        is_cube = len(set(self.observation_space.shape or ())) == 1
+        self.channels_last = is_cube and type(self._layers()[-1]).__module__ == "minatar.gym"
         self._seals: list[Seal] = []
         weakref.finalize(self, take_off_all, self._seals)
 

@@ -44,11 +44,8 @@ impl PassBuilder<'_> {
             // In this order the second dispatch needs no barrier, and the two run side by side.
             dispatches.push(self.weight_gradient(layer, splits, &deltas, &gradient)?);
             if layer.input_learns {
-                let same_input = |later: &DeviceLayer| {
-                    (later.input.array, later.input.offset)
-                        == (layer.input.array, layer.input.offset)
-                };
-                let accumulate = layers[i + 1..].iter().any(same_input);
+                let item_op = self.layout.item_ops.partition_point(|op| op.after <= i);
+                let accumulate = self.layout.is_read(layer.input, i + 1, item_op);
                 dispatches.push(self.input_gradient(layer, &deltas, accumulate)?);
             }
         }

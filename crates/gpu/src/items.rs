@@ -11,8 +11,7 @@ impl PassBuilder<'_> {
         let (ops, mut dispatches) = (&self.layout.item_ops, Vec::new());
         for (i, op) in ops.iter().enumerate().filter(|(_, op)| op.after == after) {
             if backward {
-                let accumulate =
-                    ops[i + 1..].iter().any(|later| later.items.array == op.items.array);
+                let accumulate = self.layout.is_read(op.items, after, i + 1);
                 dispatches.insert(0, self.item_gradient(op, accumulate)?);
             } else {
                 dispatches.push(self.item_values(op)?);
@@ -24,9 +23,10 @@ impl PassBuilder<'_> {
     fn item_values(&mut self, op: &ItemOp) -> Result<Dispatch, GpuError> {
         let shader = self.with_items(op)?;
         let shader = self.floats(shader, "outputs", (Contents::Values, op.output), false)?;
-        let (code, width) = match op.asking {
-            Some((_, [width, _])) => (shader!("score"), width),
-            None => (shader!("pool"), op.channels),
+        let (code, width) = match (op.asking, op.window) {
+            (Some((_, [width, _])), _) => (shader!("score"), width),
+            (_, Some(_)) => (shader!("max_pool"), op.output.area() * op.channels),
+            _ => (shader!("pool"), op.channels),
         };
         Ok(shader.code(code).over(move |rows| [(rows.total * width).div_ceil(THREADS), 1]))
     }
@@ -40,10 +40,11 @@ impl PassBuilder<'_> {
             Some((view, _)) => self
                 .floats(shader, "asking_deltas", (Contents::Deltas, view), false)?
                 .code(shader!("score_gradient")),
+            None if op.window.is_some() => shader.code(shader!("max_pool_gradient")),
             None => shader.code(shader!("pool_gradient")),
         };
-        let channels = op.channels;
-        Ok(shader.over(move |rows| [(rows.learned * channels).div_ceil(THREADS), 1]))
+        let width = op.channels * op.window.map_or(1, |_| op.items.area());
+        Ok(shader.over(move |rows| [(rows.learned * width).div_ceil(THREADS), 1]))
     }
 
     /// The start of a shader that reads the op's inputs.
@@ -55,6 +56,13 @@ impl PassBuilder<'_> {
             .constant("CHANNELS", op.channels)
             .constant("OUT", op.output);
         let shader = self.floats(shader, "items", (Contents::Values, op.items), true)?;
+        if let Some(window) = op.window {
+            return Ok(shader
+                .constant("KERNEL", window.kernel)
+                .constant("STRIDE", window.stride)
+                .constant("PADDING", window.padding)
+                .code(shader!("greatest_item")));
+        }
         let Some((view, [width, queries])) = op.asking else { return Ok(shader) };
         let shader =
             shader.constant("ASKING", view).constant("WIDTH", width).constant("QUERIES", queries);

@@ -5,7 +5,7 @@
 //! gain and shift, and padding. Noise scales follow the last layer, and repeat that shape from the
 //! first noisy layer on.
 
-use swiftq_nn::{Activation, Pixels, Tensor};
+use swiftq_nn::{Activation, Conv, Pixels, Tensor};
 
 use crate::kernel::{Literal, Shader, shader};
 
@@ -99,13 +99,15 @@ impl DeviceLayer {
     }
 }
 
-/// A pool of a convolution's items, or their scores.
+/// A pool of a convolution's items, whole or under a window, or their scores.
 pub(crate) struct ItemOp {
     /// The count of layers that come before it.
     pub after: usize,
     pub items: View,
     pub channels: usize,
     pub output: View,
+    /// For a max pool.
+    pub window: Option<Conv>,
     /// For scores: the layer that asks, the count of outputs and the count of queries.
     pub asking: Option<(View, [usize; 2])>,
 }
@@ -167,6 +169,13 @@ impl DeviceLayout {
     /// The cell whose state this layer reads, if any.
     pub fn cell_at(&self, layer: usize) -> Option<&DeviceCell> {
         self.cell.as_ref().filter(|cell| cell.layer == layer)
+    }
+
+    /// Whether any layer or item op from these indices on reads `view`. Its gradient comes first.
+    pub fn is_read(&self, view: View, layer: usize, item_op: usize) -> bool {
+        let layers = self.layers[layer..].iter().map(|layer| layer.input);
+        let mut inputs = layers.chain(self.item_ops[item_op..].iter().map(|op| op.items));
+        inputs.any(|input| (input.array, input.offset) == (view.array, view.offset))
     }
 
     /// Quads in a row of output.

@@ -80,7 +80,7 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                     gated: 0,
                 }
             }
-            (Op::Pool | Op::Score { .. }, Some(items)) => {
+            (Op::MaxPool(_) | Op::Pool | Op::Score { .. }, Some(items)) => {
                 let (output, width) = (view(), node.shape.channels);
                 let asking = match node.op {
                     Op::Score { queries } => Some((places[node.inputs[1]].view, [width, queries])),
@@ -88,9 +88,14 @@ pub(crate) fn lower(graph: &Graph) -> DeviceLayout {
                 };
                 let (after, channels) =
                     (layout.layers.len(), graph.nodes()[node.inputs[0]].shape.channels);
-                layout.item_ops.push(ItemOp { after, items: items.view, channels, output, asking });
+                let (items, window) = (items.view, node.window());
+                layout.item_ops.push(ItemOp { after, items, channels, output, window, asking });
                 let gated = usize::from(node.rectified) * output.quads;
-                GpuPlace { view: output, floats: (0..width).collect(), gated }
+                GpuPlace {
+                    view: output,
+                    floats: View { offset: 0, ..output }.floats(width).collect(),
+                    gated,
+                }
             }
             (Op::Cell, Some(gates)) => {
                 // The outputs may lie in the host's memory, so later layers read another copy.

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Activation, Conv, Graph, Pixels, Shape, Style, saturating_product};
+use crate::graph::{Activation, Graph, Style, saturating_product};
+use crate::shape::{Conv, Pixels, Shape};
 
 /// An image input and the convolutions that read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,7 +12,7 @@ pub struct Image {
     pub shape: [usize; 3],
     /// Its element type.
     pub pixels: Pixels,
-    /// At least one convolution.
+    /// A convolution, and then any more of them and any max pools.
     pub convs: Vec<Conv>,
 }
 
@@ -102,7 +103,7 @@ impl Architecture {
         let mut sizes = (self.hidden.iter().chain(&self.outputs).copied())
             .chain(self.images.iter().flat_map(|image| image.shape))
             .chain(convs().flat_map(|conv| [conv.kernel, conv.stride].concat()))
-            .chain(convs().map(|conv| conv.channels))
+            .chain(convs().filter(|conv| !conv.is_max_pool()).map(|conv| conv.channels))
             .chain(self.recurrence.iter().flat_map(|cell| [cell.width, cell.cues]))
             .chain(self.sets.iter().flat_map(
                 |RowSet { shape: [columns, rows], widths, .. }| {
@@ -162,7 +163,10 @@ impl Architecture {
         for (i, image) in self.images.iter().enumerate() {
             let mut x = graph.input(image.pixels, Shape::of_image(image.shape));
             for (j, &conv) in image.convs.iter().enumerate() {
-                x = graph.conv(&format!("image{i}.conv{j}"), x, conv, activation);
+                x = match conv.is_max_pool() {
+                    true => graph.max_pool(x, conv),
+                    false => graph.conv(&format!("image{i}.conv{j}"), x, conv, activation),
+                };
             }
             parts.push(x);
         }
@@ -216,8 +220,10 @@ impl Image {
     fn check(&self) -> Result<(), String> {
         let [_, height, width] = self.shape;
         let overpadded = |conv: &Conv| (0..2).any(|axis| conv.padding[axis] >= conv.kernel[axis]);
-        if self.convs.is_empty() || self.convs.iter().any(overpadded) {
-            Err("an image needs convolutions, each with less padding than its kernel".into())
+        if self.convs.first().is_none_or(Conv::is_max_pool) {
+            Err("the first layer over an image must be a convolution".into())
+        } else if self.convs.iter().any(overpadded) {
+            Err("each convolution needs less padding than its kernel".into())
         } else if self.shapes().count() <= self.convs.len() {
             Err(format!("the convolutions do not fit a {height}x{width} image"))
         } else if self.shapes().any(|shape| saturating_product(&shape) > Architecture::MAX_WIDTH) {

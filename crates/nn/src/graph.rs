@@ -1,85 +1,9 @@
 //! A network as a list of nodes, which the CPU, the GPU and an export each lower in one loop.
 
 use rand::Rng;
-use serde::{Deserialize, Serialize};
 
+use crate::shape::{Conv, Pixels, Shape};
 use crate::tensors::{Init, Layer, Tensor};
-
-/// A convolution over the two axes of an image, each pair being `[vertical, horizontal]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Conv {
-    /// Output channels.
-    pub channels: usize,
-    /// The size of the window.
-    pub kernel: [usize; 2],
-    /// The distance between windows.
-    pub stride: [usize; 2],
-    /// Zeros added on each side.
-    pub padding: [usize; 2],
-}
-
-impl Conv {
-    /// One that reads each cell alone, where a cell is `width` pixels side by side.
-    pub fn over_cells(channels: usize, width: usize) -> Self {
-        Self { channels, kernel: [1, width], stride: [1, width], padding: [0; 2] }
-    }
-
-    /// The `[channels, height, width]` that `input` becomes, or `None` if the window does not fit.
-    pub fn output(&self, input: [usize; 3]) -> Option<[usize; 3]> {
-        let side = |axis: usize| {
-            let slack =
-                (input[axis + 1] + 2 * self.padding[axis]).checked_sub(self.kernel[axis])?;
-            Some(slack.checked_div(self.stride[axis])? + 1)
-        };
-        Some([self.channels, side(0)?, side(1)?])
-    }
-}
-
-/// How an image's pixels arrive.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Pixels {
-    /// As bytes, which the network multiplies by this factor.
-    Bytes(f32),
-    /// As floats, used as they are.
-    Floats,
-}
-
-/// The size of a value in one row of a batch: a grid of items, each with some channels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
-    /// The items down and across, such as an image's positions. A plain vector is one item.
-    pub items: [usize; 2],
-    /// The numbers in each item.
-    pub channels: usize,
-}
-
-impl Shape {
-    /// One item.
-    pub fn flat(channels: usize) -> Self {
-        Self { items: [1; 2], channels }
-    }
-
-    /// The shape of `[channels, height, width]`.
-    pub fn of_image([channels, height, width]: [usize; 3]) -> Self {
-        Self { items: [height, width], channels }
-    }
-
-    /// `[channels, height, width]`.
-    pub fn image(self) -> [usize; 3] {
-        [self.channels, self.items[0], self.items[1]]
-    }
-
-    /// The count of its items.
-    pub fn count(self) -> usize {
-        saturating_product(&self.items)
-    }
-
-    /// The count of its numbers.
-    pub fn size(self) -> usize {
-        saturating_product(&self.image())
-    }
-}
 
 /// What follows a layer's weighted sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +53,9 @@ pub enum Op {
     Embed(Tensor),
     /// A convolution or a dense layer.
     Affine(Box<Affine>),
+    /// The greatest value of each channel under each place of this window. The gradient goes to the
+    /// first item that has it.
+    MaxPool(Conv),
     /// Its inputs side by side as one item, each in channel, row, column order.
     Concat,
     /// One of the equal shares of a dense layer's channels.
@@ -206,11 +133,11 @@ impl Graph {
         self.push(Op::Embed(tensor), &[], Shape { items: [1, codes], channels: table[1] })
     }
 
-    /// Adds a convolution over an input or another convolution. It must end in a ReLU.
+    /// Adds a convolution over an input, a convolution or a max pool. It must end in a ReLU.
     pub fn conv(&mut self, name: &str, input: usize, conv: Conv, activation: Activation) -> usize {
         let Node { op, shape, .. } = &self.nodes[input];
         assert!(matches!(op, Op::Input { .. }) || self.nodes[input].window().is_some());
-        assert!(activation != Activation::None);
+        assert!(activation != Activation::None && !conv.is_max_pool());
         assert!(self.readers(input).all(|reader| reader.window().is_some()));
         let output = conv.output(shape.image()).expect("the window fits its input");
         let weights = [conv.channels, shape.channels, conv.kernel[0], conv.kernel[1]];
@@ -218,6 +145,14 @@ impl Graph {
             self.layer(name, &weights, Style { activation, noisy: false, shared_bias: false });
         let affine = Affine { window: Some(conv), activation, layer };
         self.push(Op::Affine(affine.into()), &[input], Shape::of_image(output))
+    }
+
+    /// Adds a max pool over a convolution or another max pool. It may be read as a convolution is.
+    pub fn max_pool(&mut self, input: usize, window: Conv) -> usize {
+        assert!(self.nodes[input].window().is_some() && window.is_max_pool());
+        assert!(self.readers(input).all(|reader| reader.window().is_some()));
+        let output = window.output(self.nodes[input].shape.image()).expect("the window fits");
+        self.push(Op::MaxPool(window), &[input], Shape::of_image(output))
     }
 
     /// Sums up the items of a convolution that no other convolution reads. Only a
@@ -241,7 +176,7 @@ impl Graph {
             let is_flat =
                 matches!(op, Op::Input { pixels: Pixels::Floats, .. }) && shape.items == [1; 2];
             assert!(
-                (is_flat || matches!(op, Op::Affine(_) | Op::Embed(_) | Op::Pool))
+                (is_flat || matches!(op, Op::Affine(_) | Op::MaxPool(_) | Op::Embed(_) | Op::Pool))
                     && self.readers(input).count() == 0
             );
         }
@@ -428,7 +363,10 @@ impl Graph {
             // As small as the weights of a one-hot input, so that a code never seen says little.
             table.draw((3.0 / table.shape[0] as f32).sqrt(), rng, &mut parameters);
         }
-        self.layers().for_each(|layer| layer.initialise(init, rng, &mut parameters));
+        for Affine { activation, layer, .. } in self.nodes.iter().filter_map(Node::affine) {
+            let is_linear = init == Init::He && *activation == Activation::None;
+            layer.initialise(if is_linear { Init::LeCun } else { init }, rng, &mut parameters);
+        }
         if let Some(Node { inputs, .. }) = self.state().map(|cell| &self.nodes[cell]) {
             let input = self.nodes[inputs[0]].affine().expect("a cell reads a layer");
             input.layer.initialise_gates(&mut parameters);
@@ -443,9 +381,9 @@ impl Node {
         if let Op::Affine(affine) = &self.op { Some(affine) } else { None }
     }
 
-    /// Its window, if it is a convolution.
+    /// Its window, if it is a convolution or a max pool.
     pub fn window(&self) -> Option<Conv> {
-        self.affine()?.window
+        if let Op::MaxPool(window) = self.op { Some(window) } else { self.affine()?.window }
     }
 }
 

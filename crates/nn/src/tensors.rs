@@ -54,6 +54,7 @@ impl Layer {
     pub(crate) fn initialise(&self, init: Init, rng: &mut impl Rng, parameters: &mut [f32]) {
         let unit = (self.fan_in() as f32).sqrt().recip();
         match init {
+            Init::He => self.weight.draw(6f32.sqrt() * unit, rng, parameters),
             Init::LeCun => self.weight.draw(3f32.sqrt() * unit, rng, parameters),
             Init::FanIn => {
                 self.weight.draw(unit, rng, parameters);
@@ -89,6 +90,8 @@ impl Layer {
 pub enum Init {
     /// Weights uniform in ±√(3/fan-in), and zero biases.
     LeCun,
+    /// The same, but in ±√(6/fan-in) for a layer that a ReLU follows (He et al. 2015).
+    He,
     /// Weights and biases uniform in ±1/√fan-in, as in PyTorch and the Nature DQN.
     FanIn,
 }

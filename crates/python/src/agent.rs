@@ -43,7 +43,8 @@ impl PyAgent {
         eval_env: Option<&Bound<'_, PyAny>>,
     ) -> Result<Self> {
         agent.set_interrupt(Arc::new(check_signals));
-        let apart = eval_env.map(|given| Environment::new(given)?.apart_from(py, env.as_ref()));
+        let apart = eval_env
+            .map(|given| Environment::new(given, Some(agent.env()))?.apart_from(py, env.as_ref()));
         let apart = apart.transpose()?.flatten();
         if let Some(apart) = &apart {
             agent.set_eval_env(apart.source.clone()).map_err(|error| {
@@ -101,7 +102,7 @@ impl PyAgent {
         changes: &Options,
     ) -> Result<Self> {
         let env = match env {
-            Some(env) => Some(Environment::new(env)?),
+            Some(env) => Some(Environment::new(env, Some(checkpoint.env()))?),
             None => Environment::from_spec(py, checkpoint.env())?,
         };
         let source = env.as_ref().map(|env| env.source.clone());
@@ -141,7 +142,7 @@ impl PyAgent {
         if let Some(mdp) = env.cast::<PyMdp>().ok().filter(|_| !options.has("gamma")) {
             options = options.gamma(mdp.get().mdp.gamma());
         }
-        let env = Environment::new(env)?;
+        let env = Environment::new(env, None)?;
         let source = env.source.clone();
         Self::wrap(py, py.detach(|| swiftq::Agent::new(source, &options))?, Some(env), eval_env)
     }

@@ -272,7 +272,7 @@ impl PyPolicy {
     ) -> Result<Bound<'py, PyAny>> {
         let evaluator = evaluator(episodes, seed, epsilon, max_steps)?;
         let env = match env {
-            Some(env) => Some(Environment::new(env)?),
+            Some(env) => Some(Environment::new(env, Some(self.policy.env()))?),
             None => Environment::from_spec(py, self.policy.env())?,
         };
         let Some(Environment { source, .. }) = env else {

@@ -39,6 +39,20 @@ pub(crate) fn td_target(
         .map_or(reward, |action| reward + discount * valuing[action])
 }
 
+/// The widest shortfall that counts. An action far below the best is in no danger of being taken for it.
+const WIDEST_GAP: f32 = 1.0;
+
+/// `y - α (max_b Q(s, b) - Q(s, a))`: advantage learning (Baird 1999, Bellemare et al. 2016), which is
+/// Munchausen DQN (Vieillard et al. 2020) with no temperature.
+///
+/// The best action's value stays true. The others end `1 / (1 - α)` times as far below it, where
+/// the errors of a network cannot put them first.
+#[inline]
+pub(crate) fn widen_gap(y: f32, share: f32, values: &[f32], mask: &[bool], action: usize) -> f32 {
+    let best = best_action(values, mask).map_or(values[action], |best| values[best]);
+    y - share * (best - values[action]).clamp(0.0, WIDEST_GAP)
+}
+
 /// A move that leaves the observation as it is, however often it is made.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct DeadMove {
@@ -86,6 +100,13 @@ mod tests {
         assert_eq!(td_target(1.0, 0.9, &TARGET, &TARGET, &MASK), 5.5);
         assert_eq!(td_target(1.0, 0.9, &[1.0, 9.0, 3.0], &TARGET, &MASK), 2.8);
         assert_eq!(td_target(1.0, 0.9, &TARGET, &TARGET, &[]), 91.0);
+    }
+
+    #[test]
+    fn a_target_falls_by_a_share_of_its_gap_below_the_best_legal_action() {
+        let values = [5.0, 100.0, 4.5];
+        assert_eq!([0, 2].map(|action| widen_gap(7.0, 0.5, &values, &MASK, action)), [7.0, 6.75]);
+        assert_eq!(widen_gap(7.0, 0.5, &values, &[], 2), 7.0 - 0.5 * WIDEST_GAP);
     }
 
     #[test]

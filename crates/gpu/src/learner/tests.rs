@@ -88,7 +88,8 @@ fn random_image(narrowest: usize, rng: &mut Random) -> Image {
         let kernel = [(); 2].map(|()| rng.random_range(1..5));
         let stride = [(); 2].map(|()| rng.random_range(1..4));
         let padding = kernel.map(|side| rng.random_range(0..side));
-        Conv { channels: rng.random_range(narrowest..12), kernel, stride, padding }
+        let channels = if rng.random_bool(0.3) { 0 } else { rng.random_range(narrowest..12) };
+        Conv { channels, kernel, stride, padding }
     });
     Image { shape, pixels, convs: convs.collect() }
 }

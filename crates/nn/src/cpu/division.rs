@@ -49,7 +49,7 @@ pub struct Division {
 impl Division {
     /// Shares the rows among up to `threads` threads.
     pub fn new(program: &Program, rows: [usize; 3], threads: usize) -> Self {
-        let (learned, layout, convs) = (rows[0], &program.layout, program.convs.len());
+        let (learned, layout, convs) = (rows[0], &program.layout, program.convs);
         let is_large = learned.saturating_mul(program.work) >= 4_000_000;
         let dense_lines = layout.means - layout.stages[convs].start;
         let split = if convs == 0

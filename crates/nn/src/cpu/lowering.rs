@@ -13,8 +13,9 @@ use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
 use super::ops::embed::Lookup;
 use super::ops::items::{Pool, Score};
+use super::ops::max_pool::MaxPool;
 use super::ops::patches::Window;
-use super::program::{Program, TapeOp};
+use super::program::{ImageOp, Program, TapeOp};
 use super::stage::{Activations, Stage};
 use crate::{Affine, Conv, Graph, Node, Op, Pixels, Precision, Shape};
 
@@ -29,7 +30,7 @@ const BF16_WORK: usize = 50_000;
 /// Where a node's value is.
 #[derive(Clone, Default)]
 struct Place {
-    /// The index of a convolution.
+    /// The index of an op on images.
     conv: Option<usize>,
     /// The columns of a flat value, and the graph's index of each: the engine puts channels last.
     columns: Columns,
@@ -46,7 +47,7 @@ struct Lowering<'a> {
 }
 
 pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
-    let (layout, convs, flattens, loads, ops, stores): (ParameterLayout, _, _, _, _, _) =
+    let (layout, image_ops, flattens, loads, ops, stores): (ParameterLayout, _, _, _, _, _) =
         Default::default();
     let (tape_width, output_width, work) = Default::default();
     let program = Program {
@@ -54,7 +55,8 @@ pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
         has_cell: graph.state().is_some(),
         level,
         layout,
-        convs,
+        image_ops,
+        convs: 0,
         flattens,
         loads,
         lookup: None,
@@ -76,6 +78,7 @@ pub fn lower(graph: &Graph, level: Level, precision: Precision) -> Program {
                 Some(conv) => lowering.conv(group[0], affine, conv),
                 None => lowering.dense(group, &groups),
             },
+            &Op::MaxPool(window) => lowering.max_pool(group[0], window),
             Op::Concat => lowering.concat(group[0]),
             Op::Pool => lowering.pool(group[0]),
             Op::Score { .. } => lowering.score(group[0]),
@@ -163,7 +166,7 @@ impl Lowering<'_> {
         // A patch is put together from whole pairs of another convolution's channels.
         let (node, from) = (&graph.nodes()[layers[0]], &graph.nodes()[read]);
         let splits_a_pair =
-            node.window().and(from.window()).is_some_and(|from| from.channels % 2 == 1);
+            node.window().and(from.window()).is_some() && from.shape.channels % 2 == 1;
         let may_round = graph.last_layers().all(|last| last != layers[0])
             && !has_input_floats(graph, read)
             && !splits_a_pair;
@@ -179,9 +182,11 @@ impl Lowering<'_> {
     fn conv(&mut self, node: usize, affine: &Affine, conv: Conv) {
         let index = self.graph.nodes()[node].inputs[0];
         let input = &self.graph.nodes()[index];
-        // A window of one cell is quick to look up, and its repeats save work in every later layer.
+        // A window of one cell is quick to look up.
         let is_cell = conv == Conv::over_cells(conv.channels, conv.kernel[1]);
-        let search = is_cell || affine.layer.weight.range.len() >= WORK_PER_SEARCH;
+        let search = is_cell
+            || self.feeds_a_window(node)
+            || affine.layer.weight.range.len() >= WORK_PER_SEARCH;
         let (source, window, order): (_, _, Vec<_>) = match input.op {
             Op::Input { pixels, start } => (
                 Source::Image(pixels, start..start + input.shape.size()),
@@ -202,8 +207,23 @@ impl Lowering<'_> {
         };
         let stage =
             self.stage(&[node], &order, window.positions(), input.learns && input.rectified);
-        self.places[node].conv = Some(self.program.convs.len());
-        self.program.convs.push(Convolution { stage, window, source });
+        self.places[node].conv = Some(self.program.image_ops.len());
+        self.program.image_ops.push(ImageOp::Conv(Convolution { stage, window, source }));
+        self.program.convs += 1;
+    }
+
+    fn max_pool(&mut self, node: usize, window: Conv) {
+        let input = self.graph.nodes()[node].inputs[0];
+        let numbers = Shape { channels: 1, ..self.graph.nodes()[input].shape }.image();
+        let window = Window::new(numbers, 4, &window, self.feeds_a_window(node));
+        let source = self.places[input].conv.expect("it reads a convolution");
+        self.places[node].conv = Some(self.program.image_ops.len());
+        self.program.image_ops.push(ImageOp::MaxPool(MaxPool { window, source }));
+    }
+
+    /// Such a node's equal patches must be found, or the next one could find none of its own.
+    fn feeds_a_window(&self, node: usize) -> bool {
+        self.graph.readers(node).any(|reader| reader.window().is_some())
     }
 
     fn concat(&mut self, node: usize) {

@@ -14,6 +14,7 @@ use super::ops::copy::{Load, Store, Transfer};
 use super::ops::dense::Dense;
 use super::ops::embed::Lookup;
 use super::ops::items::{Pool, Score};
+use super::ops::max_pool::MaxPool;
 use super::ops::noisy::RowNoise;
 use super::stage::Weights;
 use crate::{Graph, Inputs};
@@ -28,6 +29,13 @@ pub enum TapeOp {
     Cell(Cell),
 }
 
+/// An op that slides a window over an image.
+#[derive(Clone, Debug)]
+pub enum ImageOp {
+    Conv(Convolution),
+    MaxPool(MaxPool),
+}
+
 /// A forward pass runs these lists of ops in turn, and a backward pass runs them in reverse.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -35,8 +43,9 @@ pub struct Program {
     pub has_cell: bool,
     pub level: Level,
     pub layout: ParameterLayout,
-    /// These are the layout's first stages.
-    pub convs: Vec<Convolution>,
+    pub image_ops: Vec<ImageOp>,
+    /// The convolutions among those, which are the layout's first stages.
+    pub convs: usize,
     pub flattens: Vec<Flatten>,
     pub loads: Vec<Load>,
     pub lookup: Option<Lookup>,
@@ -153,7 +162,11 @@ impl Program {
 
     /// The most rows that are convolved at once. More share more patches, and fewer stay cached.
     pub fn chunk_rows(&self) -> usize {
-        let positions = self.convs.iter().map(|conv| conv.window.positions()).sum::<usize>();
+        let positions = self.image_ops.iter().map(|op| match op {
+            ImageOp::Conv(conv) => conv.window.positions(),
+            ImageOp::MaxPool(pool) => pool.window.positions(),
+        });
+        let positions = positions.sum::<usize>();
         (18_000 / positions.max(1)).clamp(1, 32)
     }
 
@@ -173,7 +186,7 @@ impl Program {
                 continue;
             }
             let (mut tape, part) = (self.tape(tape, rows.len()), self.rows(inputs, rows.clone()));
-            if !self.convs.is_empty() {
+            if self.convs > 0 {
                 self.convolve(weights, part, false, chunk, &mut tape);
             }
             self.load(weights, part, &mut tape);
@@ -198,14 +211,20 @@ impl Program {
         tape: &mut MatrixMut,
     ) {
         let (Chunk { traces, room, .. }, size) = (chunk, self.chunk_rows());
-        if traces.len() < self.convs.len() {
-            traces.resize_with(self.convs.len(), Trace::default);
+        if traces.len() < self.image_ops.len() {
+            traces.resize_with(self.image_ops.len(), Trace::default);
         }
         for first in (0..inputs.rows).step_by(size) {
             let rows = first..inputs.rows.min(first + size);
             let inputs = self.rows(inputs, rows.clone());
-            for (i, conv) in self.convs.iter().enumerate() {
-                conv.forward(self.level, weights, inputs, learned, &mut traces[..=i], room);
+            for (i, op) in self.image_ops.iter().enumerate() {
+                let (level, traces) = (self.level, &mut traces[..=i]);
+                match op {
+                    ImageOp::Conv(conv) => {
+                        conv.forward(level, weights, inputs, learned, traces, room)
+                    }
+                    ImageOp::MaxPool(pool) => pool.forward(level, inputs.rows, traces),
+                }
             }
             for flatten in &self.flattens {
                 flatten.forward(self.level, traces, &mut tape.slice(rows.clone()));
@@ -232,7 +251,7 @@ impl Program {
         tape: &mut MatrixMut,
         room: &mut Room,
     ) {
-        let mut sections = self.layout.sections[self.convs.len()..].iter();
+        let mut sections = self.layout.sections[self.convs..].iter();
         for op in &self.ops {
             match op {
                 TapeOp::Dense(dense) => match noise.zip(sections.next().map(Vec::as_slice)) {
@@ -283,12 +302,16 @@ impl Program {
     /// backward pass.
     pub fn convolve_backward(&self, weights: Weights, tape: Matrix, chunk: &mut Chunk) {
         let (traces, end) =
-            (&mut chunk.traces[..self.convs.len()], self.layout.stages[self.convs.len()].start);
+            (&mut chunk.traces[..self.image_ops.len()], self.layout.stages[self.convs].start);
         let gradient = grown(&mut chunk.gradient, end);
         traces.iter_mut().for_each(Trace::clear_gradient);
         self.flattens.iter().for_each(|flatten| flatten.backward(self.level, traces, tape));
-        for (i, conv) in self.convs.iter().enumerate().rev() {
-            conv.backward(self.level, weights, &mut traces[..=i], &mut chunk.room, gradient);
+        for (i, op) in self.image_ops.iter().enumerate().rev() {
+            let (level, traces, room) = (self.level, &mut traces[..=i], &mut chunk.room);
+            match op {
+                ImageOp::Conv(conv) => conv.backward(level, weights, traces, room, gradient),
+                ImageOp::MaxPool(pool) => pool.backward(level, traces),
+            }
         }
     }
 
@@ -298,7 +321,7 @@ impl Program {
             TapeOp::Dense(dense) | TapeOp::Cell(Cell { recurring: dense, .. }) => Some(dense),
             _ => None,
         });
-        let dense = layers.nth(piece.stage - self.convs.len()).expect("the stage is a dense one");
+        let dense = layers.nth(piece.stage - self.convs).expect("the stage is a dense one");
         dense.gradient(self.level, &piece.rows, tape, out, &mut room.pairs);
     }
 }

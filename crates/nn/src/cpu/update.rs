@@ -72,7 +72,7 @@ impl Update<'_> {
         if self.space.chunks.len() < count {
             self.space.chunks.resize_with(count, Chunk::default);
         }
-        if !self.program.convs.is_empty() {
+        if self.program.convs > 0 {
             self.convolve(weights);
         }
         self.dense_forward(weights);
@@ -154,7 +154,7 @@ impl Update<'_> {
     /// Finds the gradient of every parameter, and returns its norm.
     pub fn backward(&mut self, weights: Weights, noise: &[f32]) -> f32 {
         self.dense_backward(weights);
-        if !self.program.convs.is_empty() {
+        if self.program.convs > 0 {
             self.convolve_backward(weights);
         }
         self.complete_gradient(noise);
@@ -245,7 +245,7 @@ impl Update<'_> {
                 let mut squares = squares.iter_mut();
                 for (joined, pieces) in layout.joined(bundle, division.pieces_at_once()) {
                     let out = &mut rest[0][..joined.lines.len()];
-                    if joined.stage < program.convs.len() || division.is_by_chunks() {
+                    if joined.stage < program.convs || division.is_by_chunks() {
                         add_chunks(program, &joined, chunks, out);
                     } else {
                         program.dense_gradient(&joined, tape.view(), out, room);

@@ -48,7 +48,7 @@ fn image(rng: &mut Random) -> Image {
     let conv = |rng: &mut Random| {
         let kernel = [rng.random_range(1..5), *[1, 2, 3, 4, 8, 9].choose(rng).unwrap()];
         Conv {
-            channels: *[3, 8, 16, 20, 32, 70, 130].choose(rng).unwrap(),
+            channels: *[0, 0, 0, 3, 8, 16, 20, 32, 70, 130].choose(rng).unwrap(),
             kernel,
             stride: [rng.random_range(1..4), rng.random_range(1..5)],
             padding: kernel.map(|side| rng.random_range(0..side) * rng.random_range(0..2)),

@@ -19,6 +19,10 @@ pub fn tangle(rng: &mut impl Rng) -> Graph {
     for name in ["left", "right"] {
         loose.push(graph.conv(name, trunk, conv(rng), Activation::NormRelu));
     }
+    let pooled = graph.max_pool(trunk, Conv { channels: 0, padding: [1; 2], ..conv(rng) });
+    let last = Conv { padding: [1; 2], ..conv(rng) };
+    loose.push(graph.conv("pooled", pooled, last, Activation::Relu));
+    loose.push(graph.max_pool(trunk, Conv { channels: 0, ..conv(rng) }));
     let rows =
         graph.input(Pixels::Floats, Shape { items: [rng.random_range(1..6), 1], channels: 3 });
     let cells = Conv::over_cells(rng.random_range(6..40), 1);

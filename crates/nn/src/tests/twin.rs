@@ -59,6 +59,16 @@ impl Twin<'_> {
                     }
                     None => self.activate(affine, self.dense(&affine.layer, &read, &mut noise)),
                 },
+                Op::MaxPool(window) => {
+                    let [_, height, width] = graph.nodes()[node.inputs[0]].shape.image();
+                    let places = node.shape.count();
+                    let greatest = |i: usize| {
+                        let taps = taps(window, [height, width], node.shape.items[1], i % places);
+                        let plane = &read[i / places * height * width..];
+                        taps.flatten().map(|at| plane[at]).fold(f64::MIN, f64::max)
+                    };
+                    (0..size).map(greatest).collect()
+                }
                 Op::Embed(table) => {
                     let codes = &inputs.codes[row * graph.input_codes()..][..graph.input_codes()];
                     let entry = |i: usize| {
@@ -125,18 +135,9 @@ impl Twin<'_> {
         for at in 0..height * width {
             let mut patch = Vec::new();
             for c in 0..shape[0] {
-                for tap in 0..conv.kernel[0] * conv.kernel[1] {
-                    let y = (at / width * conv.stride[0] + tap / conv.kernel[1])
-                        .wrapping_sub(conv.padding[0]);
-                    let x = (at % width * conv.stride[1] + tap % conv.kernel[1])
-                        .wrapping_sub(conv.padding[1]);
-                    let inside = y < shape[1] && x < shape[2];
-                    patch.push(if inside {
-                        pixels[(c * shape[1] + y) * shape[2] + x]
-                    } else {
-                        0.0
-                    });
-                }
+                let (plane, taps) =
+                    (c * shape[1] * shape[2], taps(conv, [shape[1], shape[2]], width, at));
+                patch.extend(taps.map(|tap| tap.map_or(0.0, |at| pixels[plane + at])));
             }
             let units = self.activate(affine, self.dense(&affine.layer, &patch, &mut &[][..]));
             for (c, value) in units.into_iter().enumerate() {
@@ -160,4 +161,19 @@ impl Twin<'_> {
         let floor = if affine.activation == Activation::None { f64::MIN } else { 0.0 };
         sums.into_iter().map(|sum| sum.max(floor)).collect()
     }
+}
+
+/// The places in a plane under the window at place `at`, of which there are `across` in a row.
+/// Padding has none.
+fn taps(
+    conv: &Conv,
+    [height, width]: [usize; 2],
+    across: usize,
+    at: usize,
+) -> impl Iterator<Item = Option<usize>> {
+    (0..conv.kernel[0] * conv.kernel[1]).map(move |tap| {
+        let y = (at / across * conv.stride[0] + tap / conv.kernel[1]).wrapping_sub(conv.padding[0]);
+        let x = (at % across * conv.stride[1] + tap % conv.kernel[1]).wrapping_sub(conv.padding[1]);
+        (y < height && x < width).then(|| y * width + x)
+    })
 }

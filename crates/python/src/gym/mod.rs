@@ -26,7 +26,8 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    pub(crate) fn new(env: &Bound<'_, PyAny>) -> Result<Self> {
+    /// `learned` is the environment of the agent or policy that it is for, unless that is new.
+    pub(crate) fn new(env: &Bound<'_, PyAny>, learned: Option<&EnvSpec>) -> Result<Self> {
         let (py, given) = (env.py(), Some(env.clone().unbind()));
         if let Ok(mdp) = env.cast::<PyMdp>() {
             return Ok(Self { source: mdp.get().mdp.clone().into_source()?, python: None, given });
@@ -40,7 +41,10 @@ impl Environment {
                 None => return Ok(Self { given, ..Self::from_id(py, &name, true)? }),
             }
         }
-        let source = py.import("swiftq._sources")?.call_method1("from_object", (env,))?;
+        let mut source = py.import("swiftq._sources")?.call_method1("from_object", (env,))?;
+        if learned.is_none_or(|spec| spec.atari.is_some()) {
+            source = py.import("swiftq._ids")?.call_method1("with_atari_protocol", (source,))?;
+        }
         Ok(Self { given, ..Self::from_python(source)? })
     }
 
@@ -79,6 +83,7 @@ impl Environment {
             name: source.getattr("name")?.extract()?,
             action_names: source.getattr("action_names")?.extract()?,
             time_limit: source.getattr("time_limit")?.extract()?,
+            channels_last: source.getattr("channels_last")?.extract()?,
             atari: source.getattr("sticky_actions")?.extract()?,
             ..convert::spec(
                 &source.getattr("observation_space")?,

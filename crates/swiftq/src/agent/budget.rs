@@ -15,6 +15,8 @@ use crate::{Options, Result};
 /// The share of a budget of time that goes on measuring the speed, and the most that may.
 const TRIAL_SHARE: f64 = 0.02;
 const LONGEST_TRIAL: Duration = Duration::from_secs(20);
+/// The budget that such a trial is planned for.
+const LONG_RUN: u64 = 1_000_000;
 /// The share of a run's steps that one check on its progress may add in evaluation.
 const CHECK_SHARE: f64 = 0.08;
 /// A run whose findings ask for more steps goes on to at most this many times its first budget.
@@ -46,7 +48,18 @@ impl Agent {
         let start = Instant::now();
         let mut options = self.look_first(options)?;
         if self.settings.minutes > 0.0 && self.settings.schedule_steps == 0 {
-            let steps = self.steps_in_time(&options, start)?;
+            let mut steps = self.steps_in_time(&options, start)?;
+            // The default's updates can depend on the budget, and the speed depends on them.
+            let pace = |steps| -> Result<_> {
+                let s = options.clone().schedule_steps(steps).resolve_within(&self.spec, budget)?;
+                Ok((s.model, (s.train_freq, s.batch_size)))
+            };
+            let (tried, chosen) = (pace(LONG_RUN)?, pace(steps.min(self.settings.steps))?);
+            if tried.0 == chosen.0 && tried != chosen {
+                let (train_freq, batch_size) = chosen.1;
+                options = options.train_freq(train_freq).batch_size(batch_size);
+                steps = self.steps_in_time(&options, start)?;
+            }
             options = options.schedule_steps(steps.min(self.settings.steps));
             let settings = options.resolve_within(&self.spec, budget)?;
             let first = Plan::new(&settings, &self.spec)?.schedule.first_update();
@@ -76,7 +89,7 @@ impl Agent {
     /// The steps that the rest of `minutes` will hold, by the speed of an agent that is then
     /// thrown away. The real one thus has its whole schedule from the start, and can be repeated.
     fn steps_in_time(&mut self, options: &Options, start: Instant) -> Result<u64> {
-        let mut steady = options.clone().minutes(0.0).schedule_steps(1_000_000).eval_interval(0);
+        let mut steady = options.clone().minutes(0.0).schedule_steps(LONG_RUN).eval_interval(0);
         steady = steady.exploration_steps(1).exploration_episodes(0);
         if self.settings.experience == Experience::Replay {
             steady = steady.learning_starts(0);
@@ -128,7 +141,7 @@ impl Agent {
     /// The step at which the budget ends as it stands. For `minutes`, that is an estimate.
     pub fn expected_steps(&self) -> u64 {
         match self.share_of_time() {
-            Some(share) if share > 2.0 * TRIAL_SHARE => {
+            Some(share) if share > 3.0 * TRIAL_SHARE => {
                 self.settings.steps.min((self.steps() as f64 / share).ceil() as u64)
             }
             _ => self.settings.planned_steps(),

@@ -38,6 +38,9 @@ pub struct EnvSpec {
     /// remainders: what rounding took from each.
     #[serde(default)]
     pub precise: bool,
+    /// Whether its maker says that its images have their channels last, which a shape may not show.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub channels_last: bool,
 }
 
 impl EnvSpec {
@@ -53,6 +56,7 @@ impl EnvSpec {
             map: None,
             statistics: Statistics::new(),
             precise: false,
+            channels_last: false,
         }
     }
 

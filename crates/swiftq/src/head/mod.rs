@@ -13,7 +13,7 @@ pub(crate) mod stretch;
 
 pub(crate) use countdown::{Countdown, annuity};
 use lanes::{LANES, vectorised};
-pub(crate) use objective::{Errors, LARGEST_ERROR, Objective};
+pub(crate) use objective::{Errors, Evidence, LARGEST_ERROR, Objective};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;

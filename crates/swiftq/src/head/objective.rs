@@ -70,6 +70,16 @@ impl Errors {
     }
 }
 
+/// What the targets of a minibatch are made from, beside the network's outputs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Evidence<'a> {
+    pub(crate) transitions: &'a [SampledTransition],
+    /// The legal actions in each row's two states, or nothing for all.
+    pub(crate) masks: [&'a [bool]; 2],
+    /// See [`target::widen_gap`].
+    pub(crate) action_gap: f32,
+}
+
 /// One transition, with the outputs for every action in its two states.
 struct Row<'a> {
     transition: SampledTransition,
@@ -77,8 +87,10 @@ struct Row<'a> {
     /// The next state, as seen by the network that chooses its action and by the one that values it.
     choosing: Reading<'a>,
     valuing: Reading<'a>,
-    /// The legal next actions, or nothing for all.
+    /// The legal actions now and next, or nothing for all.
+    legal: &'a [bool],
     mask: &'a [bool],
+    action_gap: f32,
 }
 
 impl Row<'_> {
@@ -100,7 +112,8 @@ impl Row<'_> {
                 target::dead_target(dead, reward, discount, valuing[other])
             }
             Aim::AtLeast => y.max(self.value()),
-            _ => y,
+            _ if self.action_gap == 0.0 => y,
+            _ => target::widen_gap(y, self.action_gap, self.now.values, self.legal, action),
         }
     }
 
@@ -129,7 +142,7 @@ impl Row<'_> {
 #[inline(always)]
 fn for_each_row(
     head: &Head,
-    (transitions, masks): (&[SampledTransition], &[bool]),
+    Evidence { transitions, masks, action_gap }: Evidence,
     readings: [Reading; 3],
     gradient: &mut [f32],
     errors: &mut Errors,
@@ -147,7 +160,8 @@ fn for_each_row(
                 values: all.values.get(span.clone()).unwrap_or(&[]),
             },
         );
-        let row = Row { transition, now, choosing, valuing, mask: masks.get(span).unwrap_or(&[]) };
+        let [legal, mask] = masks.map(|all| all.get(span.clone()).unwrap_or(&[]));
+        let row = Row { transition, now, choosing, valuing, legal, mask, action_gap };
         let aim = row.aim();
         errors.add(head, &row, aim, fit(&row, aim, gradient));
         sound &= (row.value() - aim).abs() < LARGEST_ERROR;
@@ -158,12 +172,10 @@ fn for_each_row(
 impl Objective {
     /// Fills the zeroed `gradient`, or returns false if the values have diverged. For each row that
     /// takes three steps: the target, the loss, and the head's backward pass.
-    /// `masks` holds each row's legal next actions, or nothing.
     pub(crate) fn gradient(
         &mut self,
         head: &Head,
-        transitions: &[SampledTransition],
-        masks: &[bool],
+        batch: Evidence<'_>,
         outputs: Outputs<'_>,
         gradient: &mut [f32],
     ) -> bool {
@@ -173,7 +185,7 @@ impl Objective {
         let choosing = if outputs.online.is_empty() { target } else { online };
         let valuing = if outputs.target.is_empty() { online } else { target };
         let readings = [head.read(outputs.learned, now), choosing, valuing];
-        let (batch, share) = ((transitions, masks), 1.0 / transitions.len() as f32);
+        let share = 1.0 / batch.transitions.len() as f32;
 
         if let Kind::Scalar { huber } = head.kind {
             return for_each_row(head, batch, readings, gradient, errors, |row, aim, gradient| {
@@ -259,7 +271,8 @@ mod tests {
                 let (mut objective, mut gradient) =
                     (Objective::default(), vec![0.0; learned.len()]);
                 let outputs = Outputs { learned, online: &online, target: &target };
-                assert!(objective.gradient(&head, &transitions, &[], outputs, &mut gradient));
+                let batch = Evidence { transitions: &transitions, ..Evidence::default() };
+                assert!(objective.gradient(&head, batch, outputs, &mut gradient));
                 (objective.errors.loss / 2.0, gradient)
             };
             for (index, slope) in evaluate(&learned).1.into_iter().enumerate() {

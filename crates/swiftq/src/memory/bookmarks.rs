@@ -167,7 +167,7 @@ impl Bookmarks {
             let (transition, next) = ring.transition(index, Some(most), gamma, shaping);
             batch.transitions.push(transition);
             batch.sequences.rows.push([row(index), row(next)]);
-            ring.read_mask(next, &mut batch.next_obs);
+            ring.read_masks([index, next], batch);
             last = last.max(next);
         }
         batch.sequences.pasts.begin(&from.recall);

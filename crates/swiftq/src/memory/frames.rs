@@ -4,6 +4,7 @@
 //! any bytes after the last whole word. LZ4 then compresses that. Given the whole XOR, it would spend
 //! most of its time writing runs of zeros.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -18,6 +19,11 @@ pub(super) fn worth_compressing(bytes: usize) -> bool {
 }
 
 const WORD: usize = 8;
+
+thread_local! {
+    /// Room to unpack a difference. Clearing new room for each would cost as much as unpacking it.
+    static DIFFERENCE: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
 
 fn bitmap_bytes(frame_bytes: usize) -> usize {
     (frame_bytes / WORD).div_ceil(64) * WORD
@@ -96,13 +102,11 @@ impl FrameGroup {
         }
         let compressed =
             self.differences.get(self.ends[frame - 1] as usize..self.ends[frame] as usize)?;
-        // The difference is unpacked just past the frame.
-        out.resize(start + 2 * size + bitmap_bytes(size), 0);
-        let (frame, difference) = out[start..].split_at_mut(size);
-        let length = block::decompress_into(compressed, difference).ok()?;
-        apply_difference(&difference[..length], frame)?;
-        out.truncate(start + size);
-        Some(())
+        DIFFERENCE.with_borrow_mut(|difference| {
+            difference.resize(size + bitmap_bytes(size), 0);
+            let length = block::decompress_into(compressed, difference).ok()?;
+            apply_difference(&difference[..length], &mut out[start..])
+        })
     }
 }
 

@@ -106,8 +106,8 @@ impl Shaping {
 #[derive(Default)]
 pub(crate) struct Minibatch {
     pub(crate) transitions: Vec<SampledTransition>,
+    /// Both include each transition's legal actions, if there are masks.
     pub(crate) obs: Observation,
-    /// Includes the legal actions, if there are masks.
     pub(crate) next_obs: Observation,
     /// For sequences, whose `obs` has all their rows, and whose `next_obs` has only the masks.
     pub(crate) sequences: SequenceRows,
@@ -200,6 +200,12 @@ impl Memory {
     /// Whether a transition that it holds is the first of its episode.
     pub(crate) fn begins_episode(&self, position: Position) -> bool {
         self.rings[position.lane].slot(position.index).age == 0
+    }
+
+    /// The action and the stored reward of a transition that it holds.
+    pub(crate) fn step(&self, position: Position) -> (usize, f32) {
+        let slot = self.rings[position.lane].slot(position.index);
+        (slot.action.into(), slot.reward)
     }
 
     /// Whether there is nothing to sample.

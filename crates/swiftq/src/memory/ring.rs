@@ -229,13 +229,18 @@ impl Ring {
             Some(&decoded[slot * shape.bytes..][..shape.bytes])
         };
         self.stack(shape, next, &mut batch.next_obs, shared);
-        self.read_mask(next, &mut batch.next_obs);
+        self.read_masks([index, next], batch);
     }
 
     #[inline]
-    pub(super) fn read_mask(&self, index: u64, out: &mut Observation) {
-        let mask = &self.masks[self.place(index) * self.mask_width..][..self.mask_width];
-        out.mask.extend(mask.iter().map(|&legal| legal != 0));
+    pub(super) fn read_masks(&self, [index, next]: [u64; 2], batch: &mut Minibatch) {
+        if self.mask_width == 0 {
+            return;
+        }
+        for (index, out) in [(index, &mut batch.obs), (next, &mut batch.next_obs)] {
+            let mask = &self.masks[self.place(index) * self.mask_width..][..self.mask_width];
+            out.mask.extend(mask.iter().map(|&legal| legal != 0));
+        }
     }
 
     /// Adds the observation and the action at `index` to `batch`, with this reward and discount.

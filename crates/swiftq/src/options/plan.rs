@@ -32,6 +32,7 @@ pub(crate) struct Plan {
     pub(crate) chooses_gamma: bool,
     pub(crate) find_deadline: bool,
     pub(crate) idle_margin: f32,
+    pub(crate) action_gap: f32,
     /// The goals, and the rows of each batch that get another.
     pub(crate) hindsight: Option<(GoalKeys, usize)>,
     pub(crate) best_episode_rows: usize,
@@ -44,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) terminal_on_life_loss: bool,
     pub(crate) normalize_observations: bool,
     pub(crate) normalize_values: bool,
+    /// The reward that one unit of output stands for, if the user has fixed that.
+    pub(crate) fixed_unit: Option<f32>,
     pub(crate) policy_average: f64,
     pub(crate) feature_decay: f32,
 }
@@ -119,6 +122,7 @@ impl Plan {
             chooses_gamma: s.chosen_gamma > 0.0,
             find_deadline: s.find_deadline,
             idle_margin: s.idle_margin as f32,
+            action_gap: s.action_gap as f32,
             hindsight: GoalKeys::find(&env.observation_space)
                 .zip(Some((s.hindsight * s.batch_size as f64) as usize).filter(|&rows| rows > 0)),
             best_episode_rows: (s.best_episode * s.batch_size as f64) as usize,
@@ -131,6 +135,7 @@ impl Plan {
             terminal_on_life_loss: s.terminal_on_life_loss,
             normalize_observations: s.normalize_observations,
             normalize_values: s.normalize_values,
+            fixed_unit: (s.reward_scale != 1.0).then_some(s.reward_scale.recip() as f32),
             policy_average: s.policy_average,
             feature_decay: s.feature_decay as f32,
             sequence_length: s.sequence_length,
@@ -360,6 +365,7 @@ fn network(
     let init = match s.init {
         options::Init::FanIn => swiftq_nn::Init::FanIn,
         options::Init::LeCun => swiftq_nn::Init::LeCun,
+        options::Init::He => swiftq_nn::Init::He,
     };
     Ok(Approximator::Network {
         architecture: architecture.into(),

@@ -9,7 +9,8 @@ use crate::error::{refuse, suggestion};
 pub struct Preset {
     /// What `preset` takes.
     pub name: &'static str,
-    /// Its file. Options after a `[pixels]` line apply only to large images.
+    /// Its file. Options after an `[images]` line apply only to images, boards included, and those
+    /// after `[pixels]` only to large ones.
     pub text: &'static str,
 }
 

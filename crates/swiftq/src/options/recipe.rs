@@ -55,6 +55,11 @@ pub(super) fn choose(
     if !situation.images.is_empty() {
         images(s, situation, steps);
     }
+    let has_codes = situation.codes || asked.grid_codes == GridCodes::All;
+    let is_board = situation.images.len() == 1 && situation.image_side() < PICTURE_SIDE;
+    if is_board && !has_codes && !asked.recurrent {
+        planes(s, situation.image_side(), steps);
+    }
     if asked.recurrent {
         recurrent(s, situation, steps);
     }
@@ -112,6 +117,21 @@ fn images(s: &mut Settings, situation: &Situation, steps: u64) {
     if situation.atari {
         (s.n_envs, s.terminal_on_life_loss) = (16, true);
     }
+}
+
+/// For a board that has a plane for each kind of thing on it.
+fn planes(s: &mut Settings, mut side: usize, steps: u64) {
+    // Pooling lets what was learned in one place count in its neighbours too.
+    s.convs.clear();
+    while side > 3 {
+        s.convs.extend([ConvLayer::new(32, 3, 1).padded(1), ConvLayer::max_pool(2, 2)]);
+        side = side.div_ceil(2);
+    }
+    (s.double, s.n_steps, s.action_gap) = (false, 5, 0.6);
+    // A long run gains more from new steps than from replaying old ones.
+    s.train_freq = (steps / 200_000).clamp(1, 8) * 8;
+    s.batch_size = (2 * s.train_freq as usize).max(32);
+    (s.learning_rate, s.tau) = (s.batch_size.min(96) as f64 / 32e3, s.batch_size as f64 / 1280.0);
 }
 
 fn recurrent(s: &mut Settings, situation: &Situation, steps: u64) {

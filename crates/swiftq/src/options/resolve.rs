@@ -42,13 +42,17 @@ impl Options {
         if !(self.has("pictures") || wants_images || preset.is_some()) {
             asked.pictures = Pictures::Bytes;
         }
+        if env.channels_last && !self.has("image_layout") {
+            asked.image_layout = ImageLayout::ChannelsLast;
+        }
         let situation = Situation::of(env, asked.image_layout, asked.pictures)?;
 
         let mut settings = standard(env, &situation);
         (settings.pictures, settings.pad_convs) = (asked.pictures, !self.has("convs"));
+        settings.image_layout = asked.image_layout;
         settings.preset = preset.map(|preset| preset.name.to_owned());
         if let Some(preset) = preset {
-            preset.options(situation.pixels)?.apply(&mut settings)?;
+            preset.options(&situation)?.apply(&mut settings)?;
         }
         let is_instalment = |steps| {
             preset.is_none()
@@ -139,9 +143,15 @@ impl Options {
 }
 
 impl Preset {
-    fn options(&self, pixels: bool) -> Result<Options> {
-        let (general, for_pixels) = self.text.split_once("\n[pixels]").unwrap_or((self.text, ""));
-        Ok(Options::parse(general)?.merge(&Options::parse(if pixels { for_pixels } else { "" })?))
+    fn options(&self, situation: &Situation) -> Result<Options> {
+        let (rest, pixels) = self.text.split_once("\n[pixels]").unwrap_or((self.text, ""));
+        let (general, images) = rest.split_once("\n[images]").unwrap_or((rest, ""));
+        let mut options = Options::parse(general)?;
+        for (part, applies) in [(images, !situation.images.is_empty()), (pixels, situation.pixels)]
+        {
+            options = options.merge(&Options::parse(if applies { part } else { "" })?);
+        }
+        Ok(options)
     }
 }
 

@@ -76,6 +76,7 @@ pub(super) enum Scope {
     Goals,
     Recurrent,
     Features,
+    FixedUnit,
     Scalar,
     ScalarReplay,
     EvenReplay,
@@ -115,6 +116,7 @@ impl Scope {
             Self::Goals => situation.goals && s.experience == Experience::Replay && !s.recurrent,
             Self::Recurrent => s.recurrent,
             Self::Features => s.normalize_observations && s.experience == Experience::Replay,
+            Self::FixedUnit => s.head == HeadKind::Scalar && !s.normalize_values,
             Self::Scalar => s.head == HeadKind::Scalar,
             Self::ScalarReplay => s.head == HeadKind::Scalar && s.experience == Experience::Replay,
             Self::EvenReplay => {
@@ -147,6 +149,7 @@ impl Scope {
             }
             Self::Recurrent => "`recurrent = true`",
             Self::Features => "a network with `normalize_observations` and `experience = replay`",
+            Self::FixedUnit => "a network with `head = scalar` and no `normalize_values`",
             Self::Scalar => "a network with `head = scalar`",
             Self::ScalarReplay => "a network with `head = scalar` and `experience = replay`",
             Self::EvenReplay => {
@@ -243,7 +246,7 @@ options! {
     model: Model = Model::Network, ANY, Always;
     /// The widths of the hidden layers.
     net_arch: Vec<usize> = vec![64, 64], 1.0..=65536.0, Network;
-    /// The convolutions over each image, or an empty list to choose by its size.
+    /// The convolutions and max pools over each image, or an empty list to choose by its size.
     convs: Vec<ConvLayer> = Vec::new(), 1.0..=4096.0, Images;
     /// Pad any convolution whose stride would leave the last rows or columns unread.
     pad_convs: bool = false, ANY, Images;
@@ -287,6 +290,8 @@ options! {
     normalize_observations: bool = false, ANY, Network;
     /// Learn values on a scale that suits the rewards seen. Reported values keep the reward's units.
     normalize_values: bool = false, ANY, Always;
+    /// The network learns from the rewards times this. Reported values keep the reward's units.
+    reward_scale: f64 = 1.0, 1e-12..=1e12, FixedUnit;
     /// The policy is the mean of the weights over this latest share of the run, or 0 for the newest.
     policy_average: f64 = 0.0, UNIT, Always;
 
@@ -298,6 +303,8 @@ options! {
     find_deadline: bool = false, ANY, Always;
     /// How far a move that never changes anything is set below the best, in tenths of the largest value if that is normalised.
     idle_margin: f64 = 0.0, 0.0..=1e12, ScalarReplay;
+    /// Lower an action's target by this share of how far it is below the best, which sets the best further apart.
+    action_gap: f64 = 0.0, 0.0..=0.99, ScalarReplay;
     /// Choose the next action with one estimate and value it with another (Double Q-learning).
     double: bool = false, ANY, Always;
     /// Learn from rewards limited to ±1. Scores stay true, and Q is then in clipped units.
@@ -313,7 +320,7 @@ options! {
     /// The step size at the start.
     learning_rate: f64 = 1e-3, ABOVE_ZERO..=1e12, Always;
     /// The share of the learning rate that is left once it has fallen over the budget.
-    learning_rate_final_fraction: f64 = 1.0, ABOVE_ZERO..=1.0, Always;
+    learning_rate_final_fraction: f64 = 1.0, UNIT, Always;
     /// It falls as this power of the share of the budget that is left, so 1 is a straight line.
     learning_rate_power: u64 = 1, 1.0..=8.0, Always;
     /// The share of the learning rate that it returns to past the budget, or 0 to leave it final.

@@ -11,6 +11,8 @@ pub(super) struct Situation {
     pub(super) images: Vec<[usize; 3]>,
     /// Whether any array can be read as a grid of codes.
     pub(super) grids: bool,
+    /// Whether one of whole numbers can, which the default then does.
+    pub(super) codes: bool,
     /// Whether any array is large enough to be a picture, and whether any is one.
     pub(super) large_arrays: bool,
     pub(super) pixels: bool,
@@ -34,9 +36,10 @@ impl Situation {
         let actions = env.action_space.actions()?;
         env.observation_space.check(0)?;
         let (mut images, mut large_arrays, mut pixels) = (Vec::new(), false, false);
-        let mut grids = false;
+        let (mut grids, mut codes) = (false, false);
         for leaf in env.observation_space.leaves() {
             grids |= CodeGrid::of(&leaf, layout, GridCodes::All)?.is_some();
+            codes |= CodeGrid::of(&leaf, layout, GridCodes::Integers)?.is_some();
             if let Role::Image { shape, .. } = Role::of(&leaf, layout, pictures)? {
                 images.push(shape);
             }
@@ -48,6 +51,7 @@ impl Situation {
         Ok(Self {
             images,
             grids,
+            codes,
             large_arrays,
             pixels,
             mask_key: env.observation_space.leaves().iter().any(MaskKey::holds),

@@ -124,7 +124,7 @@ impl<T: OptionValue> OptionValue for Vec<T> {
 /// A square convolution, written `32x8/4` (channels, kernel, stride) or `32x3/1p1` with padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConvLayer {
-    /// Output channels.
+    /// Output channels, or 0 for a max pool, which takes the greatest value of each channel.
     pub channels: usize,
     /// The side of the window.
     pub kernel: usize,
@@ -140,6 +140,16 @@ impl ConvLayer {
         Self { channels, kernel, stride, padding: 0 }
     }
 
+    /// A max pool with no padding.
+    pub const fn max_pool(kernel: usize, stride: usize) -> Self {
+        Self::new(0, kernel, stride)
+    }
+
+    /// The same, with this padding.
+    pub const fn padded(self, padding: usize) -> Self {
+        Self { padding, ..self }
+    }
+
     pub(crate) fn conv(self) -> Conv {
         Conv {
             channels: self.channels,
@@ -152,18 +162,24 @@ impl ConvLayer {
 
 impl fmt::Display for ConvLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}/{}", self.channels, self.kernel, self.stride)?;
+        match self.channels {
+            0 => write!(f, "max{}/{}", self.kernel, self.stride)?,
+            channels => write!(f, "{channels}x{}/{}", self.kernel, self.stride)?,
+        }
         if self.padding > 0 { write!(f, "p{}", self.padding) } else { Ok(()) }
     }
 }
 
 impl OptionValue for ConvLayer {
     fn expected() -> String {
-        "CHANNELSxKERNEL/STRIDE (32x8/4, or 32x3/1p1 with padding) with sizes".into()
+        "CHANNELSxKERNEL/STRIDE (32x8/4, 32x3/1p1 with padding, or max2/2 for a max pool) with sizes".into()
     }
     fn parse(value: &Value) -> Option<Self> {
         let text = value.as_str()?.to_lowercase();
-        let (channels, rest) = text.split_once('x')?;
+        let (channels, rest) = match text.split_once('x')? {
+            ("ma", rest) => ("0", rest),
+            (channels, rest) => (Some(channels).filter(|text| text.parse() != Ok(0))?, rest),
+        };
         let (kernel, rest) = rest.split_once('/')?;
         let (stride, padding) = rest.split_once('p').unwrap_or((rest, "0"));
         let [channels, kernel, stride, padding] = [channels, kernel, stride, padding]
@@ -174,7 +190,7 @@ impl OptionValue for ConvLayer {
         self.to_string().into()
     }
     fn numbers(&self) -> Vec<f64> {
-        vec![self.channels as f64, self.kernel as f64, self.stride as f64]
+        vec![self.channels.max(1) as f64, self.kernel as f64, self.stride as f64]
     }
 }
 
@@ -247,6 +263,8 @@ choices! {
         FanIn = "fan-in",
         /// Weights uniform in ±√(3/fan-in), and zero biases.
         LeCun = "lecun",
+        /// The same, but in ±√(6/fan-in) for a layer that a ReLU follows.
+        He = "he",
     }
     /// What is learned for each action.
     HeadKind {

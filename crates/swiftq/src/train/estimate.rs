@@ -87,7 +87,7 @@ impl Estimator {
         let (objective, rows, joined, states, outputs, scratch) = Default::default();
         Ok(Self {
             function: q::build(plan)?,
-            scales: Scales { survey, ..Scales::default() },
+            scales: Scales { survey, unit: plan.fixed_unit, ..Scales::default() },
             objective,
             rows,
             joined,

@@ -7,6 +7,7 @@ use swiftq_nn::{Batch, Outputs, Recurrence};
 
 use super::Trainer;
 use crate::Result;
+use crate::head::Evidence;
 use crate::options::plan::TargetRule;
 
 /// The outputs for each transition, picked from those for each row, and their gradient.
@@ -41,8 +42,11 @@ impl Trainer {
             let Picked { outputs: [learned, online, target], gradient: slopes } = picked;
             slopes.clear();
             slopes.resize(learned.len(), 0.0);
-            let (outputs, masks) = (Outputs { learned, online, target }, &batch.next_obs.mask);
-            let is_sound = q.objective.gradient(&head, &batch.transitions, masks, outputs, slopes);
+            let (transitions, masks) =
+                (&batch.transitions, [&batch.obs.mask[..], &batch.next_obs.mask]);
+            let evidence = Evidence { transitions, masks, action_gap: plan.action_gap };
+            let outputs = Outputs { learned, online, target };
+            let is_sound = q.objective.gradient(&head, evidence, outputs, slopes);
             for ([row, _], slopes) in sequences.rows.iter().zip(slopes.chunks_exact(width)) {
                 gradient[row * whole..][..width].copy_from_slice(slopes);
             }

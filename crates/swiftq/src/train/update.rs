@@ -4,6 +4,7 @@ use swiftq_nn::{Batch, Inputs};
 
 use super::Trainer;
 use crate::env::Lanes;
+use crate::head::Evidence;
 use crate::memory::SampledTransition;
 use crate::options::plan::{Approximator, Plan, Sampling, TargetRule};
 use crate::{Error, Result};
@@ -59,7 +60,9 @@ impl Trainer {
         let (head, mask_width) = (q.scales.head(plan), batch.next_obs.mask.len() / count);
         let mut norm = None;
         for (i, transitions) in batch.transitions.chunks(size).enumerate() {
-            let masks = &batch.next_obs.mask[i * mask_width..][..size * mask_width];
+            let masks = [&batch.obs, &batch.next_obs]
+                .map(|obs| obs.mask.get(i * mask_width..(i + size) * mask_width).unwrap_or(&[]));
+            let evidence = Evidence { transitions, masks, action_gap: plan.action_gap };
             let part = |all| if size == count { all } else { one_state(all, i) };
 
             // The forward passes are Q(s, ·), and Q(s', ·) by each network that the target needs.
@@ -72,7 +75,7 @@ impl Trainer {
             // The device runs them, and the objective turns their outputs into the targets
             // y = r + γ Q(s', a'), the loss on y - Q(s, a) and its gradient. The device then steps.
             norm = q.function.fit(passes, rate, &mut |outputs, gradient| {
-                q.objective.gradient(&head, transitions, masks, outputs, gradient)
+                q.objective.gradient(&head, evidence, outputs, gradient)
             })?;
             if norm.is_none() {
                 break;

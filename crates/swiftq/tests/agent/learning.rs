@@ -1,9 +1,10 @@
 //! Agents reach what value iteration, or arithmetic, says that they should.
 
 use rand::RngExt;
-use swiftq::{Agent, Obs, Observation, Space, Step};
+use swiftq::env::Element;
+use swiftq::{Agent, Obs, Observation, Rng, Space, Step};
 
-use crate::scripted::{Scripted, options, random_mdp, trained, weights};
+use crate::scripted::{Machine, Scripted, options, random_mdp, trained, weights};
 
 /// The greatest distance from the exact Q-values, which lie between about 0 and 5.
 fn distance_from_value_iteration(words: &str, steps: u64) -> f64 {
@@ -48,6 +49,45 @@ fn networks_reach_the_exact_values() {
         let distance = distance_from_value_iteration(&format!("{shared} {words}"), 60_000);
         assert!(distance < 0.2, "{words}: {distance}");
     }
+}
+
+#[test]
+fn a_wider_gap_leaves_the_best_legal_value_true() {
+    // The two legal actions pay 1 and 0.9, so a share of three quarters makes the gap four tenths.
+    let env = Scripted::new(|_, action, _| Step::new([1.0, 0.9, 0.0][action], false));
+    let env =
+        Scripted { actions: Space::discrete(3), ..env }.showing(Space::floats(&[1]), |_, obs| {
+            obs.values.push(1.0);
+            obs.mask.extend([true, true, false]);
+        });
+    let words = "preset=dqn tau=0.1 gamma=0.5 action_gap=0.75 net_arch=8 exploration_final_eps=1 \
+                 learning_starts=0 train_freq=1 learning_rate=0.01 learning_rate_final_fraction=0";
+    let values = trained(env, words, 4000).q_values(&[1.0]).unwrap();
+    assert!((values[0] - 2.0).abs() < 0.01 && (values[1] - 1.6).abs() < 0.01, "{values:?}");
+}
+
+#[test]
+fn the_default_finds_any_goal_in_a_maze_of_planes() {
+    let moved = |at: usize, action: usize| {
+        let (row, column) = (at / 7 + [0, 2, 1, 1][action], at % 7 + [1, 1, 0, 2][action]);
+        let is_inside = (1..=7).contains(&row) && (1..=7).contains(&column);
+        Some((7 * row + column).wrapping_sub(8))
+            .filter(|&to| is_inside && to % 9 != 8)
+            .unwrap_or(at)
+    };
+    let begin = |rng: &mut Rng| [(); 2].map(|()| rng.random_range(0..43)).map(|at| at + at / 8);
+    let rule = move |[at, goal]: &mut [usize; 2], action, _: &mut Rng| {
+        *at = moved(*at, action);
+        Step::new((at == goal).into(), at == goal)
+    };
+    let view = |places: &[usize; 2], obs: &mut Observation| {
+        obs.bytes
+            .extend(places.iter().flat_map(|&place| (0..49).map(move |at| u8::from(at == place))));
+    };
+    let space = Space::Box { shape: vec![2, 7, 7], element: Element::Bool };
+    let mut agent = trained(Machine::new((space, 4), begin, rule, view).cut_at(30), "", 30_000);
+    let score = agent.evaluate(200).unwrap().mean;
+    assert!(score > 0.85, "{score}");
 }
 
 #[test]

@@ -73,6 +73,33 @@ fn a_history_that_only_tells_more_of_the_observation_is_no_reason_for_memory() {
 }
 
 #[test]
+fn a_single_picture_asks_for_memory_only_if_the_one_before_says_more_of_the_reward() {
+    // Name the way that a bar has just moved, which it may also show by its brightness.
+    let bar = |shows_its_way: bool| {
+        let rule = |(place, way, _): &mut (usize, usize, u64), action, rng: &mut Rng| {
+            let pay = if action == *way { 1.0 } else { -1.0 };
+            *way = rng.random_range(0..2);
+            *place = (*place + 20 - 16 * *way) % 24;
+            Step::new(pay + rng.random_range(-1.0..1.0), false)
+        };
+        // Specks keep any picture from recurring.
+        let rule = move |state: &mut (usize, usize, u64), action, rng: &mut Rng| {
+            state.2 = rng.random();
+            rule(state, action, rng)
+        };
+        let view = move |&(place, way, specks): &(usize, usize, u64), obs: &mut Observation| {
+            let shade = if shows_its_way && way == 0 { 130 } else { 255 };
+            obs.bytes.extend((0..64).map(|bit| 255 * (specks >> bit & 1) as u8));
+            obs.bytes.extend((64..24 * 24).map(|at| shade * u8::from(at % 24 == place)));
+        };
+        Machine::new((Space::bytes(&[24, 24]), 2), |_| (0, 0, 0), rule, view).cut_at(100)
+    };
+    let words = "frame_stack=1 convs=8x4/4 train_freq=32";
+    let found = [false, true].map(|shows| needs_memory(&trained(bar(shows), words, 10_000)));
+    assert_eq!(found, [true, false]);
+}
+
+#[test]
 fn turning_it_off_leaves_the_default_as_it_is() {
     assert_eq!(
         trained(echo(), "recurrent=false", 10).settings(),

@@ -137,6 +137,40 @@ impl Taps<'_> {
         );
     }
 
+    /// Writes a row of `out` for each patch of numbers: the greatest of each column over the `rows`
+    /// that they name, none of which is negative.
+    pub fn greatest_rows(self, level: Level, rows: Matrix, out: &mut MatrixMut) {
+        vectorised!(level, simd => for (i, &origin) in self.origins.iter().enumerate() {
+            for (j, out) in out.row(i).iter_mut().enumerate() {
+                let mut greatest = f32x16::splat(simd, 0.0);
+                self.for_each_tap(origin, #[inline(always)] |_, row| if let Some(row) = row {
+                    // Unlike `max`, this passes on the NaN of a network that has diverged.
+                    let value = rows.row(row)[j].load(simd);
+                    greatest = value.simd_le(greatest).select(greatest, value);
+                });
+                out.store(greatest);
+            }
+        });
+    }
+
+    /// The reverse of [`Self::greatest_rows`], given its `[rows, out]` and the gradient of `out`.
+    /// Each slope goes to the first row with the greatest value, and is then used up.
+    pub fn scatter_to_greatest(self, level: Level, read: [Matrix; 3], gradient: &mut MatrixMut) {
+        let [rows, out, slopes] = read;
+        vectorised!(level, simd => for (i, &origin) in self.origins.iter().enumerate() {
+            for (j, (greatest, slope)) in out.row(i).iter().zip(slopes.row(i)).enumerate() {
+                let (greatest, mut slope) = (greatest.load(simd), slope.load(simd));
+                self.for_each_tap(origin, #[inline(always)] |_, row| if let Some(row) = row {
+                    let is_greatest = rows.row(row)[j].load(simd).simd_eq(greatest);
+                    let own = is_greatest.select(slope, f32x16::splat(simd, 0.0));
+                    let sum = &mut gradient.row(row)[j];
+                    sum.store(sum.load(simd) + own);
+                    slope -= own;
+                });
+            }
+        });
+    }
+
     #[inline(always)]
     fn for_each_tap(self, origin: usize, mut visit: impl FnMut(usize, Option<usize>)) {
         for (i, &start) in self.runs.iter().enumerate() {

@@ -18,7 +18,7 @@ use crate::{Inputs, Pixels};
 pub enum Source {
     /// An image, at this place in a row of input.
     Image(Pixels, Range<usize>),
-    /// The earlier convolution with this index.
+    /// The earlier convolution or max pool with this index.
     Conv(usize),
 }
 
@@ -29,15 +29,15 @@ pub struct Convolution {
     pub source: Source,
 }
 
-/// What a convolution keeps of a forward pass over a few rows of the batch.
+/// What a convolution or a max pool keeps of a forward pass over a few rows of the batch.
 #[derive(Default)]
 pub struct Trace {
-    patches: Patches,
+    pub(super) patches: Patches,
     buffers: Activations<Vec<Line>>,
     /// All that it reads, if it multiplies in bfloat16. Patches overlap, so this saves rounding each.
     rounded: Vec<Line>,
     /// The channels of its output.
-    width: usize,
+    pub(super) width: usize,
 }
 
 /// One of a stage's activations, with a row for each distinct patch.
@@ -48,7 +48,7 @@ fn matrix<'a>(patches: &Patches, buffer: &'a mut Vec<Line>, width: usize) -> Mat
 
 impl Trace {
     /// Its output, and the gradient of that if it is being `learned`.
-    fn outputs(&mut self, learned: bool) -> (&Patches, [MatrixMut<'_>; 2]) {
+    pub(super) fn outputs(&mut self, learned: bool) -> (&Patches, [MatrixMut<'_>; 2]) {
         let Self { patches, buffers: Activations { out, out_gradient, .. }, width, .. } = self;
         let widths = [(out, *width), (out_gradient, usize::from(learned) * *width)];
         (patches, widths.map(|(buffer, width)| matrix(patches, buffer, width)))
@@ -70,17 +70,19 @@ impl Convolution {
 
     fn find_patches(&self, level: Level, inputs: Inputs, traces: &mut [Trace]) {
         let (own, source) = self.with_source(traces);
-        let numbers = source.map_or(&[][..], |source| &source.patches.numbers);
-        let (bytes, place) = match &self.source {
-            Source::Image(Pixels::Bytes(_), place) => (inputs.bytes, place.clone()),
-            Source::Image(Pixels::Floats, place) => {
+        own.width = self.stage.outputs;
+        let (bytes, place) = match (&self.source, source) {
+            (Source::Image(Pixels::Floats, place), _) => {
                 (bytemuck::cast_slice(inputs.floats), 4 * place.start..4 * place.end)
             }
-            Source::Conv(_) => (bytemuck::cast_slice(numbers), 0..4 * numbers.len() / inputs.rows),
+            (Source::Image(_, place), _) => (inputs.bytes, place.clone()),
+            (_, source) => {
+                let images = source.expect("it reads a trace").patches.as_images(inputs.rows);
+                return own.patches.find(level, &self.window, images);
+            }
         };
         let images = bytes.chunks_exact(bytes.len() / inputs.rows).map(|row| &row[place.clone()]);
         own.patches.find(level, &self.window, images);
-        own.width = self.stage.outputs;
     }
 
     /// Puts all that it reads into `rounded`, in bfloat16.

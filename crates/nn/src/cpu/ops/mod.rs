@@ -10,6 +10,7 @@ pub mod copy;
 pub mod dense;
 pub mod embed;
 pub mod items;
+pub mod max_pool;
 pub mod noisy;
 pub mod patches;
 

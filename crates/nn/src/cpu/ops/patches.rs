@@ -160,18 +160,23 @@ impl Patches {
 
     /// The distinct patches, a block at a time.
     pub fn blocks<'a>(&'a self, window: &'a Window) -> impl Iterator<Item = Taps<'a>> {
-        let (grid, runs, run) = (&self.grid, &window.runs, window.run);
-        self.origins.chunks(BLOCK).map(move |origins| Taps { grid, origins, runs, run })
+        self.origins.chunks(BLOCK).map(move |origins| Taps { origins, ..self.all(window) })
+    }
+
+    /// The same, all at once.
+    pub fn all<'a>(&'a self, window: &'a Window) -> Taps<'a> {
+        Taps { grid: &self.grid, origins: &self.origins, runs: &window.runs, run: window.run }
+    }
+
+    /// The numbers of each of its `count` images, as the bytes of an image for the next window.
+    pub fn as_images(&self, count: usize) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.numbers.chunks_exact(self.numbers.len() / count).map(bytemuck::cast_slice)
     }
 
     /// The numbers of each of its `count` images, as one patch that covers them all.
     pub fn images(&self, count: usize) -> impl Iterator<Item = Taps<'_>> {
-        self.numbers.chunks_exact(self.numbers.len() / count).map(|numbers| Taps {
-            grid: bytemuck::cast_slice(numbers),
-            origins: &[0],
-            runs: &[0],
-            run: numbers.len(),
-        })
+        let whole = |grid| Taps { grid, origins: &[0], runs: &[0], run: size_of_val(grid) / 4 };
+        self.as_images(count).map(whole)
     }
 
     /// Returns how many images it numbered: it gives up if the first two repeat nothing, as in noise.

@@ -40,6 +40,14 @@ impl OnnxLowering<'_> {
                         self.sums(affine, &inputs[0], graph.nodes()[node.inputs[0]].shape.image());
                     self.activate(affine, sums)
                 }
+                Op::MaxPool(window) => {
+                    let geometry = [
+                        ints("kernel_shape", &window.kernel),
+                        ints("strides", &window.stride),
+                        ints("pads", &window.padding.repeat(2)),
+                    ];
+                    self.onnx.op_with("MaxPool", &[&inputs[0]], geometry)
+                }
                 Op::Pool => {
                     let pools = ["ReduceMean", "ReduceMax"].map(|operator| {
                         self.onnx.op_with(
