@@ -38,7 +38,9 @@ def calls(monkeypatch):
 def replay(game, calls, **options):
     """The same game in an emulator that stacks its own frames and ends at game over."""
     seed, *actions = calls
-    env = AtariVectorEnv(game, 1, reward_clipping=False, use_fire_reset=False, **options)
+    # Its count of no-ops stays below the limit.
+    options |= {"noop_max": 31, "reward_clipping": False, "use_fire_reset": False}
+    env = AtariVectorEnv(game, 1, **options)
     obs, info = env.reset(seed=seed)
     for action in actions:
         before, (obs, reward, terminated, _, info) = obs, env.step(action)
@@ -165,7 +167,7 @@ def test_a_plain_object_gets_the_protocol_of_its_id():
         agent = swiftq.Agent(env, **TINY).learn(100)
         assert agent.settings == by_id.settings
         np.testing.assert_array_equal(agent.q_values(stack), by_id.q_values(stack))
-    assert by_id.policy.evaluate(gym.make("ALE/Pong-v5"), 1, max_steps=5).lengths == [5]
+    assert by_id.policy.evaluate(1, env=gym.make("ALE/Pong-v5"), max_steps=5).lengths == [5]
     swiftq.Agent(gym.wrappers.AtariPreprocessing(gym.make("PongNoFrameskip-v4")), **TINY)
 
 
@@ -176,7 +178,7 @@ def test_an_object_with_settings_of_its_own_keeps_them_and_is_told_what_to_pass(
     # What has learned from raw screens goes on with them, whatever object it is given.
     agent.checkpoint(tmp_path)
     assert swiftq.resume(tmp_path, gym.make("ALE/Pong-v5")).learn(3).steps == 6
-    assert agent.policy.evaluate(gym.make("ALE/Pong-v5"), 1, max_steps=5).lengths == [5]
+    assert agent.policy.evaluate(1, env=gym.make("ALE/Pong-v5"), max_steps=5).lengths == [5]
 
 
 def test_without_the_emulator_the_error_gives_the_install_command():

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Activation, Graph, Style, saturating_product};
-use crate::shape::{Conv, Pixels, Shape};
+use crate::graph::{Activation, Graph, Style};
+use crate::shape::{Conv, Pixels, Shape, saturating_product};
 
 /// An image input and the convolutions that read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

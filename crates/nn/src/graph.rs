@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use crate::shape::{Conv, Pixels, Shape};
+use crate::shape::{Conv, Pixels, Shape, saturating_product};
 use crate::tensors::{Init, Layer, Tensor};
 
 /// What follows a layer's weighted sums.
@@ -385,8 +385,4 @@ impl Node {
     pub fn window(&self) -> Option<Conv> {
         if let Op::MaxPool(window) = self.op { Some(window) } else { self.affine()?.window }
     }
-}
-
-pub(crate) fn saturating_product(sizes: &[usize]) -> usize {
-    sizes.iter().fold(1, |product, &size| product.saturating_mul(size))
 }

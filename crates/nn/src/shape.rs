@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::saturating_product;
-
 /// A convolution over the two axes of an image, each pair being `[vertical, horizontal]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conv {
@@ -83,4 +81,8 @@ impl Shape {
     pub fn size(self) -> usize {
         saturating_product(&self.image())
     }
+}
+
+pub(crate) fn saturating_product(sizes: &[usize]) -> usize {
+    sizes.iter().fold(1, |product, &size| product.saturating_mul(size))
 }
