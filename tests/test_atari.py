@@ -168,7 +168,7 @@ def test_a_plain_object_gets_the_protocol_of_its_id():
         assert agent.settings == by_id.settings
         np.testing.assert_array_equal(agent.q_values(stack), by_id.q_values(stack))
     assert by_id.policy.evaluate(1, env=gym.make("ALE/Pong-v5"), max_steps=5).lengths == [5]
-    swiftq.Agent(gym.wrappers.AtariPreprocessing(gym.make("PongNoFrameskip-v4")), **TINY)
+    assert "sticky_actions" not in swiftq.Agent(gym.make("ALE/Pong-v5", obs_type="ram")).settings
 
 
 @pytest.mark.parametrize("change", [{"mode": 1}, {"frameskip": 2}, {"max_episode_steps": 9}])
