@@ -126,6 +126,12 @@ fn channels_last(Shape { items: [height, width], channels }: Shape) -> impl Iter
     (0..height * width).flat_map(move |at| (0..channels).map(move |c| c * height * width + at))
 }
 
+/// The window of an op that reads another's output. That is an image of the numbers of patches,
+/// which has one channel.
+fn over_patches(input: Shape, conv: &Conv, search: bool) -> Window {
+    Window::new(Shape { channels: 1, ..input }.image(), size_of::<u32>(), conv, search)
+}
+
 impl Lowering<'_> {
     /// The next `width` columns of the tape, with `spare` more that a copy may spill into.
     fn span(&mut self, width: usize, spare: usize) -> Span {
@@ -198,10 +204,9 @@ impl Lowering<'_> {
                 ),
                 (0..affine.layer.fan_in()).collect(),
             ),
-            // It reads an image of the numbers of patches, which has one channel.
             _ => (
                 Source::Conv(self.places[index].conv.expect("it reads a convolution")),
-                Window::new(Shape { channels: 1, ..input.shape }.image(), 4, &conv, search),
+                over_patches(input.shape, &conv, search),
                 channels_last(Shape { items: conv.kernel, ..input.shape }).collect(),
             ),
         };
@@ -214,8 +219,8 @@ impl Lowering<'_> {
 
     fn max_pool(&mut self, node: usize, window: Conv) {
         let input = self.graph.nodes()[node].inputs[0];
-        let numbers = Shape { channels: 1, ..self.graph.nodes()[input].shape }.image();
-        let window = Window::new(numbers, 4, &window, self.feeds_a_window(node));
+        let window =
+            over_patches(self.graph.nodes()[input].shape, &window, self.feeds_a_window(node));
         let source = self.places[input].conv.expect("it reads a convolution");
         self.places[node].conv = Some(self.program.image_ops.len());
         self.program.image_ops.push(ImageOp::MaxPool(MaxPool { window, source }));

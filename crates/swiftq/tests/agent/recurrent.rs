@@ -76,16 +76,13 @@ fn a_history_that_only_tells_more_of_the_observation_is_no_reason_for_memory() {
 fn a_single_picture_asks_for_memory_only_if_the_one_before_says_more_of_the_reward() {
     // Name the way that a bar has just moved, which it may also show by its brightness.
     let bar = |shows_its_way: bool| {
-        let rule = |(place, way, _): &mut (usize, usize, u64), action, rng: &mut Rng| {
+        let rule = |(place, way, specks): &mut (usize, usize, u64), action, rng: &mut Rng| {
+            // Specks keep any picture from recurring.
+            *specks = rng.random();
             let pay = if action == *way { 1.0 } else { -1.0 };
             *way = rng.random_range(0..2);
             *place = (*place + 20 - 16 * *way) % 24;
             Step::new(pay + rng.random_range(-1.0..1.0), false)
-        };
-        // Specks keep any picture from recurring.
-        let rule = move |state: &mut (usize, usize, u64), action, rng: &mut Rng| {
-            state.2 = rng.random();
-            rule(state, action, rng)
         };
         let view = move |&(place, way, specks): &(usize, usize, u64), obs: &mut Observation| {
             let shade = if shows_its_way && way == 0 { 130 } else { 255 };
